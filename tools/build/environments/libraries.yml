@@ -1,0 +1,17 @@
+# The compiler and the libraries that weft is built with.
+channels:
+  - conda-forge
+dependencies:
+  - gxx_linux-64=14
+  - sysroot_linux-64=2.28 # Binaries run on any glibc from this one on.
+  - mold=2 # Links a test in a fraction of the time that GNU ld takes.
+  - benchmark=1.9.5
+  - eigen=5.0.1
+  - gflags=2.3.1
+  - glog=0.7.1
+  - gmock=1.17
+  - gtest=1.17
+  - libonnx=1.22.0
+  - nlohmann_json=3.12
+  - onednn=3.13.4=threadpool* # The build that runs on weft's own threads.
+  - zlib=1.3

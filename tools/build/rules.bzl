@@ -1,0 +1,160 @@
+"""The rules that weft's BUILD files use.
+
+Each takes the attributes of the cc_* rule that it wraps. Every header, also a
+private one in `srcs`, is included as "weft/<path in the repository>".
+"""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load(":cuda.bzl", "binary_test", "cuda_objects")
+
+# A target's own `copts` come later, and so override these.
+_COPTS = [
+    "-std=c++20",
+    "-march=x86-64-v3",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    # Option structs are filled with designated initializers, in part.
+    "-Wno-missing-field-initializers",
+]
+
+# The attributes of a test that its binary does not have or does not need.
+_TEST_ATTRIBUTES = ["args", "env", "flaky", "local", "shard_count", "size", "timeout"]
+
+def if_cuda(value, otherwise = []):
+    """Selects `value` in a build with CUDA, and `otherwise` in one without."""
+    return select({
+        Label(":with_cuda"): value,
+        "//conditions:default": otherwise,
+    })
+
+def _requires(condition):
+    return select({
+        condition: [],
+        "//conditions:default": [Label("@platforms//:incompatible")],
+    })
+
+# The `target_compatible_with` of a target that is left out without CUDA.
+REQUIRES_CUDA = _requires(Label(":with_cuda"))
+
+def _include_prefix():
+    return ("weft/" + native.package_name()).rstrip("/")
+
+def _with_suffix(files, suffixes):
+    # A macro cannot look into a select.
+    if type(files) != "list":
+        return []
+    return [file for file in files if file.endswith(suffixes)]
+
+def _private_headers(name, srcs):
+    """Returns the deps that give the headers in `srcs` their "weft/" names."""
+    headers = _with_suffix(srcs, ".h")
+    if not headers:
+        return []
+    cc_library(
+        name = name + "_private_headers",
+        hdrs = headers,
+        include_prefix = _include_prefix(),
+        visibility = ["//visibility:private"],
+    )
+    return [name + "_private_headers"]
+
+def weft_library(name, srcs = [], copts = [], implementation_deps = [], **kwargs):
+    """A C++ library."""
+    cc_library(
+        name = name,
+        srcs = srcs,
+        copts = _COPTS + copts,
+        implementation_deps = implementation_deps + _private_headers(name, srcs),
+        include_prefix = _include_prefix(),
+        **kwargs
+    )
+
+def _executable(cc_rule, name, srcs = [], copts = [], deps = [], **kwargs):
+    cc_rule(
+        name = name,
+        srcs = srcs,
+        copts = _COPTS + copts,
+        deps = deps + _private_headers(name, srcs),
+        **kwargs
+    )
+
+def weft_binary(name, **kwargs):
+    """A C++ program."""
+    _executable(cc_binary, name, **kwargs)
+
+def weft_test(name, deps = [], gpu = False, **kwargs):
+    """A GoogleTest program, with GoogleMock and a default `main`.
+
+    Args:
+      name: The test's name.
+      deps: Its libraries, other than GoogleTest's.
+      gpu: Whether it needs a GPU. Without one Bazel reports it as skipped, but
+        a toolkit is enough to build its program, `<name>_bin`.
+      **kwargs: As for cc_test. `size` is "small" unless given.
+    """
+    main = "@weft_deps//:gtest_main"
+    if type(deps) != "list" or main not in deps:
+        deps = deps + [Label(main)]
+    kwargs.setdefault("size", "small")
+    if not gpu:
+        _executable(cc_test, name, deps = deps, **kwargs)
+        return
+
+    test_attributes = {key: kwargs.pop(key) for key in _TEST_ATTRIBUTES if key in kwargs}
+    kwargs["tags"] = kwargs.get("tags", []) + ["gpu"]
+    kwargs["testonly"] = True
+    kwargs.setdefault("target_compatible_with", REQUIRES_CUDA)
+    weft_binary(name + "_bin", deps = deps, **kwargs)
+    binary_test(
+        name = name,
+        binary = name + "_bin",
+        tags = kwargs["tags"],
+        target_compatible_with = _requires(Label(":with_gpu")),
+        **test_attributes
+    )
+
+def weft_cuda_library(name, srcs, hdrs = [], deps = [], nvcc_copts = [], **kwargs):
+    """A library with CUDA sources, which is left out of a build without CUDA.
+
+    Args:
+      name: The library's name.
+      srcs: .cu and .cuh files for nvcc, and anything that weft_library takes.
+      hdrs: Its public headers.
+      deps: Its libraries. The CUDA runtime is always one.
+      nvcc_copts: Further flags for nvcc.
+      **kwargs: As for weft_library.
+    """
+    runtime = "@weft_cuda//:runtime"
+    if type(deps) != "list" or runtime not in deps:
+        deps = deps + [Label(runtime)]
+    kwargs.setdefault("target_compatible_with", REQUIRES_CUDA)
+    internal = {
+        "target_compatible_with": kwargs["target_compatible_with"],
+        "testonly": kwargs.get("testonly"),
+        "visibility": ["//visibility:private"],
+    }
+    kernels = _with_suffix(srcs, ".cu")
+    host_srcs = [file for file in srcs if not file.endswith((".cu", ".cuh"))]
+    cc_library(
+        name = name + "_headers",
+        hdrs = hdrs + _with_suffix(srcs, (".h", ".cuh")),
+        defines = kwargs.get("defines"),
+        include_prefix = _include_prefix(),
+        deps = deps + kwargs.get("implementation_deps", []),
+        **internal
+    )
+    cuda_objects(
+        name = name + "_objects",
+        srcs = kernels,
+        copts = nvcc_copts,
+        deps = [name + "_headers"],
+        **internal
+    )
+    weft_library(
+        name = name,
+        srcs = host_srcs + ([name + "_objects"] if kernels else []),
+        hdrs = hdrs,
+        deps = deps,
+        **kwargs
+    )
