@@ -1,0 +1,30 @@
+// The door to the CUDA back end. It shows no CUDA type, and a build without
+// CUDA has it too. Thread-safe.
+
+#ifndef WEFT_PLATFORM_CUDA_BACKEND_H_
+#define WEFT_PLATFORM_CUDA_BACKEND_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/platform/communicator.h"
+#include "weft/platform/device.h"
+
+namespace weft::cuda {
+
+// One line for each GPU. Throws kUnavailable, saying why, if there is none.
+std::vector<std::string> DescribeGpus();
+
+// A new logical device on that GPU. Throws kUnavailable.
+std::shared_ptr<Device> OpenDevice(int index);
+
+// The devices must be on distinct GPUs, and outlive the result. Returns null if
+// NCCL's library is not installed.
+std::unique_ptr<Communicator> OpenNcclCommunicator(
+    std::span<const std::shared_ptr<Device>> devices);
+
+}  // namespace weft::cuda
+
+#endif  // WEFT_PLATFORM_CUDA_BACKEND_H_

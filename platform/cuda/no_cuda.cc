@@ -1,0 +1,26 @@
+// The back end of a build without CUDA.
+
+#include "weft/platform/cuda/backend.h"
+#include "weft/platform/error.h"
+
+namespace weft::cuda {
+namespace {
+
+constexpr std::string_view kReason = "weft was built without CUDA";
+
+}  // namespace
+
+std::vector<std::string> DescribeGpus() {
+  Fail(ErrorCode::kUnavailable, kReason);
+}
+
+std::shared_ptr<Device> OpenDevice(int index) {
+  Fail(ErrorCode::kUnavailable, "cuda:", index, " is unavailable: ", kReason);
+}
+
+std::unique_ptr<Communicator> OpenNcclCommunicator(
+    std::span<const std::shared_ptr<Device>> /*devices*/) {
+  return nullptr;
+}
+
+}  // namespace weft::cuda
