@@ -1,8 +1,7 @@
 """The models that weft is measured and tested on, each defined once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -63,12 +62,12 @@ class Cnn(nn.Module):
 class Optimizer:
     """One update rule, as PyTorch builds it and as `weft train` spells it."""
 
-    build: Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
+    # Takes the parameters and the keyword `fused`.
+    build: Callable[..., torch.optim.Optimizer]
     weft_flags: tuple[str, ...]
 
 
-# The fused update is PyTorch's fastest on the CPU, though not its default.
-ADAM = Optimizer(partial(torch.optim.Adam, fused=True), ("--optimizer", "adam"))
+ADAM = Optimizer(torch.optim.Adam, ("--optimizer", "adam"))
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class Workload:
     batch: int
     optimizer: Optimizer
     tolerance: Tolerance
-    # Enough for about a second of steps, so that a round's median is steady.
+    # Enough for a second or two of steps, so that a round's median is steady.
     timed_steps: int
 
     def model(self) -> nn.Module:
