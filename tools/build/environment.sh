@@ -1,10 +1,12 @@
 # shellcheck shell=bash
 #
 # Installs the conda-forge environments in tools/build/environments on first
-# use. Sourced by tools/bazel and tools/lint.
+# use. Sourced by the scripts in tools/ and by Bazel's repository rules.
 
 WEFT_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 WEFT_CACHE=${WEFT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weft}
+WEFT_CACHE=$(realpath --canonicalize-missing --no-symlinks "$WEFT_CACHE")
+export WEFT_CACHE
 
 say() { echo "weft: $*" >&2; }
 
@@ -32,7 +34,7 @@ environment() {
 # is written last tells it from the remains of an interrupted installation. The
 # body is a subshell so that leaving it releases the lock.
 install_environment() (
-  name=$1 file=$2 prefix=$3
+  name=$1 file=$2 folder=$3
 
   [[ $(uname -sm) == "Linux x86_64" ]] ||
     die "the pinned toolchain is for Linux x86_64, and this is $(uname -sm)"
@@ -40,23 +42,24 @@ install_environment() (
     die "install micromamba, mamba or conda and put it on PATH;" \
       "the build gets its compiler and libraries from conda-forge"
 
-  mkdir -p "${prefix%/*}" && exec {lock}>"${prefix%/*}/.lock" ||
+  mkdir -p "${folder%/*}" ||
     die "cannot write to $WEFT_CACHE; set WEFT_CACHE to another folder"
+  exec {lock}>"${folder%/*}/.lock" || exit
   if ! flock --nonblock "$lock"; then
     say "waiting for another installation to finish"
     flock "$lock" || exit
   fi
-  [[ ! -e $prefix/.complete ]] || exit 0
+  [[ ! -e $folder/.complete ]] || exit 0
 
-  say "installing the $name environment in $prefix (first use only)"
-  rm -rf "$prefix"
+  say "installing the $name environment in $folder (first use only)"
+  rm -rf "$folder"
   mapfile -t packages < <(
     sed -n -e 's/ *#.*//' -e '/^dependencies:/,$s/^ *- //p' "$file"
   )
   # Unlike `env create --file`, this form means the same to all three
   # installers, and keeps the user's own channels out.
-  "$installer" create --yes --prefix "$prefix" --override-channels \
+  "$installer" create --yes --prefix "$folder" --override-channels \
     --channel conda-forge "${packages[@]}" </dev/null ||
     die "could not install the $name environment; run again to retry"
-  touch "$prefix/.complete"
+  touch "$folder/.complete"
 )
