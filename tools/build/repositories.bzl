@@ -99,7 +99,8 @@ toolchain_repository = repository_rule(
 def _lint_repository(ctx):
     compiler = _environment(ctx, "libraries")
     prefix = _environment(ctx, "lint")
-    ctx.file("BUILD", 'exports_files(["packages.txt"])\n')
+    ctx.symlink(ctx.workspace_root.get_child(".clang-tidy"), "clang-tidy.yml")
+    ctx.file("BUILD", 'exports_files(["clang-tidy.yml", "packages.txt"])\n')
     ctx.file("defs.bzl", "CLANG_TIDY = %r\nCLANG_FLAGS = %r\n" % (
         "%s/bin/clang-tidy" % prefix,
         [

@@ -54,6 +54,7 @@ def weft_repositories():
     _unless_defined(cuda_repository, "weft_cuda")
     _unless_defined(lint_repository, "weft_lint")
 
+# buildifier: disable=unnamed-macro
 def weft_toolchain():
     """Makes the pinned g++ the workspace's C++ compiler."""
     toolchain_repository(name = "weft_toolchain")
