@@ -1,0 +1,72 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+package(default_visibility = ["//:__subpackages__"])
+
+weft_library(
+    name = "base",
+    srcs = [
+        "data_type.cc",
+        "error.cc",
+        "place.cc",
+        "strings.cc",
+    ],
+    hdrs = [
+        "data_type.h",
+        "error.h",
+        "function_ref.h",
+        "place.h",
+        "strings.h",
+    ],
+)
+
+# What a back end implements.
+weft_library(
+    name = "device",
+    hdrs = [
+        "allocator.h",
+        "communicator.h",
+        "device.h",
+        "stream.h",
+    ],
+    deps = [":base"],
+)
+
+weft_library(
+    name = "tuning",
+    hdrs = ["tuning.h"],
+)
+
+weft_library(
+    name = "cgroup",
+    srcs = ["cgroup.cc"],
+    hdrs = ["cgroup.h"],
+    visibility = ["//tests/platform:__pkg__"],
+)
+
+# The inside of the thread pool, which kernels do not see.
+weft_library(
+    name = "workers",
+    srcs = [
+        "wait.cc",
+        "workers.cc",
+    ],
+    hdrs = [
+        "wait.h",
+        "workers.h",
+    ],
+    implementation_deps = [":tuning"],
+    linkopts = ["-pthread"],
+    visibility = ["//details/scheduler:__pkg__"],
+    deps = [":base"],
+)
+
+weft_library(
+    name = "thread_pool",
+    srcs = ["thread_pool.cc"],
+    hdrs = ["thread_pool.h"],
+    implementation_deps = [
+        ":cgroup",
+        ":workers",
+    ],
+    deps = [":base"],
+)
