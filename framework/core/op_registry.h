@@ -1,0 +1,105 @@
+// What each type of op means.
+//
+// A primitive has a shape rule and kernels. Every other op has a lowering into
+// primitives, and needs nothing more. Rules report bad input by throwing; the
+// caller adds which op it was. They may be called from several threads at once.
+
+#ifndef WEFT_FRAMEWORK_CORE_OP_REGISTRY_H_
+#define WEFT_FRAMEWORK_CORE_OP_REGISTRY_H_
+
+#include <functional>
+#include <limits>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "weft/framework/core/axis_labels.h"
+#include "weft/framework/core/kernel.h"
+#include "weft/framework/core/program.h"
+#include "weft/framework/core/rewriter.h"
+#include "weft/framework/core/signature.h"
+
+namespace weft {
+
+// How many inputs or outputs an op may have.
+struct Arity {
+  static constexpr int kAny = std::numeric_limits<int>::max();
+
+  int min = 1;
+  int max = min;
+};
+
+struct OpDef {
+  InputUse use(size_t input) const {
+    return input < uses.size() ? uses[input] : InputUse::kData;
+  }
+
+  std::string type;
+  std::string summary = {};  // One line, for lists of ops.
+  Arity inputs = {};
+  Arity outputs = {};
+  std::vector<std::string> attributes = {};  // Any other is refused.
+
+  // Returns a value for each output. If set, all that follows is unused.
+  std::function<std::vector<Value>(Rewriter&, const Call&)> lower = {};
+
+  // By input; those left off the end are data. A primitive's optional inputs
+  // can be left out only from the end.
+  std::vector<InputUse> uses = {};
+
+  // Returns the type of each output.
+  std::function<std::vector<TensorType>(const Signature&)> shape = {};
+
+  // Whether the only output is input 0's bytes, in whatever shape. Such a use
+  // costs nothing, and needs no labels and no kernel.
+  std::function<bool(const Signature&)> is_view = {};
+
+  // Without labels the op gets whole inputs on every device: right, but slow.
+  std::function<AxisLabels(const Signature&)> labels = {};
+
+  // Returns a gradient, or kNone, for each input; those left off the end are
+  // kNone. Without a rule, training through the op is an error.
+  std::function<std::vector<Value>(Rewriter&, const GradientCall&)> gradient =
+      {};
+
+  // Arithmetic operations over the whole batch. Without it, the cost is taken
+  // to be that of reading the inputs and writing the outputs.
+  std::function<double(const Signature&)> flops = {};
+
+  // Pairs {input, output} that the kernels allow to be the same memory, when
+  // they have the same type and shape.
+  std::vector<std::pair<int, int>> in_place = {};
+
+  KernelFactory cpu = {};  // Also runs on sim.
+  KernelFactory cuda = {};
+};
+
+// A value that is cheap to copy. Definitions stay where they are for as long as
+// any copy holds them.
+class OpRegistry {
+ public:
+  // Throws kInvalidArgument if the type is taken or the definition incomplete.
+  void Add(OpDef def);
+
+  // Gives a primitive that is already registered its CUDA kernel.
+  void AddCudaKernel(std::string_view type, KernelFactory factory);
+
+  // Null if there is none.
+  const OpDef* Find(std::string_view type) const;
+
+  // In order of type.
+  std::vector<const OpDef*> All() const;
+
+  // Throws kUnsupported, listing every type in `program` that is not here.
+  void CheckKnows(const Program& program) const;
+
+ private:
+  std::map<std::string, std::shared_ptr<const OpDef>, std::less<>> defs_;
+};
+
+}  // namespace weft
+
+#endif  // WEFT_FRAMEWORK_CORE_OP_REGISTRY_H_

@@ -1,0 +1,136 @@
+#include "weft/framework/core/primitive_rewriter.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft {
+namespace {
+
+void CheckArity(const OpDef& def, Arity arity, int64_t count,
+                std::string_view what) {
+  if (count >= arity.min && count <= arity.max) return;
+  std::string range = StrCat(arity.min);
+  if (arity.max == Arity::kAny) {
+    range += " or more";
+  } else if (arity.max > arity.min) {
+    range += StrCat(" to ", arity.max);
+  }
+  Fail(ErrorCode::kInvalidArgument, "the number of ", what, " of ", def.type,
+       " must be ", range, ", not ", count);
+}
+
+void CheckCall(const OpDef& def, const Call& call) {
+  CheckArity(def, def.inputs, std::ssize(call.inputs), "inputs");
+  CheckArity(def, def.outputs, call.num_outputs, "outputs");
+  const bool has_gaps = def.lower && def.inputs.max != Arity::kAny;
+  for (int i = 0; i < std::ssize(call.inputs); ++i) {
+    if (call.inputs[i] == Value::kNone && (i < def.inputs.min || !has_gaps)) {
+      Fail(ErrorCode::kInvalidArgument, "input ", i, " of ", def.type,
+           " cannot be left out");
+    }
+  }
+  for (const auto& [name, value] : call.attributes.entries()) {
+    if (std::ranges::find(def.attributes, name) == def.attributes.end()) {
+      Fail(ErrorCode::kUnsupported, def.type, " has no attribute ",
+           Quoted(name));
+    }
+  }
+}
+
+void CheckOutputCount(const OpDef& def, size_t returned, int asked) {
+  if (std::cmp_less(returned, asked)) {
+    Fail(ErrorCode::kUnsupported, def.type, " gives ", returned, " of the ",
+         asked, " outputs asked for");
+  }
+}
+
+}  // namespace
+
+std::vector<Value> PrimitiveRewriter::EmitMany(std::string_view type,
+                                               std::vector<Value> inputs,
+                                               Attributes attributes,
+                                               int num_outputs) {
+  const OpDef* def = ops_.Find(type);
+  if (def == nullptr) {
+    Fail(ErrorCode::kUnsupported, "unknown op: ", Quoted(type));
+  }
+  while (!inputs.empty() && inputs.back() == Value::kNone) inputs.pop_back();
+  Call call{std::move(inputs), std::move(attributes), num_outputs};
+  CheckCall(*def, call);
+
+  if (def->lower) {
+    std::vector<Value> outputs = def->lower(*this, call);
+    std::erase(outputs, Value::kNone);
+    CheckOutputCount(*def, outputs.size(), num_outputs);
+    outputs.resize(num_outputs);
+    return outputs;
+  }
+
+  Signature signature;
+  signature.attributes = std::move(call.attributes);
+  signature.constants.resize(call.inputs.size());
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    signature.inputs.push_back(this->type(call.inputs[i]));
+    if (def->use(i) == InputUse::kConstant) {
+      signature.constants[i] = Evaluate(call.inputs[i]);
+    }
+  }
+  signature.outputs.resize(num_outputs);
+  signature.outputs = def->shape(signature);
+  CheckOutputCount(*def, signature.outputs.size(), num_outputs);
+  signature.outputs.resize(num_outputs);
+  for (const TensorType& output : signature.outputs) NumElements(output.shape);
+  return EmitPrimitive(*def, std::move(call.inputs), std::move(signature));
+}
+
+std::vector<Value> PrimitiveRewriter::EmitOp(
+    const Op& op, FunctionRef<Value(const std::string&)> read) {
+  try {
+    std::vector<Value> inputs;
+    inputs.reserve(op.inputs.size());
+    for (const std::string& name : op.inputs) {
+      inputs.push_back(name.empty() ? Value::kNone : read(name));
+    }
+    int num_outputs = static_cast<int>(op.outputs.size());
+    while (num_outputs > 1 && op.outputs[num_outputs - 1].empty())
+      --num_outputs;
+    return EmitMany(op.type, std::move(inputs), op.attributes, num_outputs);
+  } catch (...) {
+    RethrowWithContext(ToString(op));
+  }
+}
+
+bool IsView(const OpDef& def, const Signature& signature) {
+  return def.is_view && def.is_view(signature);
+}
+
+std::vector<Tensor> RunPrimitive(const OpDef& def, const Signature& signature,
+                                 std::span<const Tensor> inputs) {
+  if (IsView(def, signature)) {
+    return {inputs[0].Clone().Reshaped(signature.outputs[0].shape)};
+  }
+  std::vector<Tensor> outputs;
+  std::vector<void*> output_data;
+  bool all_empty = true;
+  for (const TensorType& type : signature.outputs) {
+    output_data.push_back(outputs.emplace_back(type).data());
+    all_empty = all_empty && type.size() == 0;
+  }
+  if (all_empty) return outputs;
+
+  if (!def.cpu) Fail(ErrorCode::kUnsupported, def.type, " has no CPU kernel");
+  PrepareContext prepare{signature, signature.inputs, signature.outputs};
+  const Kernel kernel = def.cpu(prepare);
+
+  std::vector<const void*> input_data(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (def.use(i) == InputUse::kData) input_data[i] = inputs[i].data();
+  }
+  Tensor scratch(
+      {DataType::kUint8, {static_cast<int64_t>(prepare.scratch_bytes)}});
+  ThreadPool pool(1);
+  kernel({input_data, output_data, scratch.data(), &pool});
+  return outputs;
+}
+
+}  // namespace weft

@@ -1,0 +1,52 @@
+// The part that Dataflow and the interpreter share: checks an op against its
+// definition, lowers it, and infers the types of the primitives that result.
+
+#ifndef WEFT_FRAMEWORK_CORE_PRIMITIVE_REWRITER_H_
+#define WEFT_FRAMEWORK_CORE_PRIMITIVE_REWRITER_H_
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/framework/core/op_registry.h"
+#include "weft/framework/core/rewriter.h"
+#include "weft/platform/function_ref.h"
+
+namespace weft {
+
+class PrimitiveRewriter : public Rewriter {
+ public:
+  std::vector<Value> EmitMany(std::string_view type, std::vector<Value> inputs,
+                              Attributes attributes, int num_outputs) final;
+
+  DataType dtype(Value value) const final { return type(value).dtype; }
+  int rank(Value value) const final { return type(value).rank(); }
+
+ protected:
+  explicit PrimitiveRewriter(const OpRegistry& ops) : ops_(ops) {}
+
+  // Emits a program's op, whose variables `read` looks up, and names it in any
+  // error. Outputs left out from the end get no value.
+  std::vector<Value> EmitOp(const Op& op,
+                            FunctionRef<Value(const std::string&)> read);
+
+  virtual const TensorType& type(Value value) const = 0;
+  virtual Tensor Evaluate(Value value) = 0;
+  virtual std::vector<Value> EmitPrimitive(const OpDef& def,
+                                           std::vector<Value> inputs,
+                                           Signature signature) = 0;
+
+ private:
+  const OpRegistry& ops_;
+};
+
+bool IsView(const OpDef& def, const Signature& signature);
+
+// Runs a primitive on this thread. Only its data inputs are looked at.
+std::vector<Tensor> RunPrimitive(const OpDef& def, const Signature& signature,
+                                 std::span<const Tensor> inputs);
+
+}  // namespace weft
+
+#endif  // WEFT_FRAMEWORK_CORE_PRIMITIVE_REWRITER_H_

@@ -1,0 +1,62 @@
+// What an executor tells about its plans and steps.
+
+#ifndef WEFT_FRAMEWORK_CORE_REPORTS_H_
+#define WEFT_FRAMEWORK_CORE_REPORTS_H_
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace weft {
+
+// Ids are positions in `variables` and `handles`.
+struct PlanReport {
+  // One device's part of one value.
+  struct Variable {
+    std::string name;
+    int device;
+    std::string type;     // Of this part: "float32[64, 10]".
+    std::string layout;   // Of the value: "split(0)", "partial(sum)", "on(1)".
+    std::string storage;  // "arena+4096", "persistent", "constant".
+  };
+
+  struct Handle {
+    std::string kind;  // A key of `handle_counts`.
+    std::string type;  // The op's type, or for other kinds the kind again.
+    std::string name;  // The op's name, if it has one.
+    int device;        // -1 if it spans devices.
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+    std::vector<int> after;  // The handles that it waits for.
+  };
+
+  std::vector<std::string> devices;
+  std::vector<Variable> variables;
+  std::vector<Handle> handles;  // In the plan's order.
+
+  // Has every kind: compute, feed, fetch, slice, store, copy, broadcast,
+  // scatter, gather, all_gather, reduce, all_reduce and reduce_scatter.
+  std::map<std::string, int> handle_counts;
+
+  // The feeds that are divided among the devices.
+  std::vector<std::string> split_feeds;
+
+  // The ops that could not work on shards, and were given the whole batch.
+  std::vector<std::string> fallbacks;
+
+  // Memory for temporaries over all devices, and what it would be if none were
+  // reused.
+  size_t arena_bytes = 0;
+  size_t unshared_bytes = 0;
+};
+
+struct StepProfile {
+  // By handle, as in the PlanReport of the same step. Work on a stream is timed
+  // by events on that stream.
+  std::vector<double> handle_ms;
+};
+
+}  // namespace weft
+
+#endif  // WEFT_FRAMEWORK_CORE_REPORTS_H_

@@ -1,0 +1,160 @@
+#include "weft/framework/core/scope.h"
+
+#include <algorithm>
+#include <list>
+#include <map>
+#include <optional>
+
+#include "weft/framework/core/scope_lease.h"
+
+namespace weft {
+namespace {
+
+struct Replica {
+  std::shared_ptr<Device> device;  // Declared first, to outlive the buffer.
+  Buffer buffer;
+  bool current = false;
+};
+
+// The host's copy, or at least one replica, is current.
+struct Variable {
+  Tensor Read() const {
+    if (host) return host->Clone();
+    const Replica& source = *std::ranges::find_if(replicas, &Replica::current);
+    Tensor value(type);
+    if (value.size() > 0) {
+      source.device->Download(value.data(), source.buffer.data(), type.bytes());
+    }
+    return value;
+  }
+
+  std::list<Replica>::iterator Find(const Device* device) {
+    return std::ranges::find_if(replicas, [device](const Replica& replica) {
+      return replica.device.get() == device;
+    });
+  }
+
+  TensorType type;
+  std::optional<Tensor> host;
+  std::list<Replica> replicas;
+};
+
+}  // namespace
+
+struct Scope::State {
+  Variable& Find(std::string_view name) {
+    const auto found = variables.find(name);
+    if (found == variables.end()) {
+      Fail(ErrorCode::kNotFound, "the scope has no variable ", Quoted(name));
+    }
+    return found->second;
+  }
+
+  std::mutex mutex;
+  std::map<std::string, Variable, std::less<>> variables;
+  uint64_t generation = 0;
+};
+
+Scope::Scope() : state_(std::make_unique<State>()) {}
+Scope::~Scope() = default;
+
+bool Scope::Has(std::string_view name) const {
+  const ScopeLease lease(*this);
+  return state_->variables.contains(name);
+}
+
+std::vector<std::string> Scope::Names() const {
+  const ScopeLease lease(*this);
+  std::vector<std::string> names;
+  names.reserve(state_->variables.size());
+  for (const auto& [name, variable] : state_->variables) names.push_back(name);
+  return names;
+}
+
+Tensor Scope::Get(std::string_view name) const {
+  return ScopeLease(*this).Get(name);
+}
+
+void Scope::Set(std::string_view name, const Tensor& value) {
+  ScopeLease(*this).Set(name, value);
+}
+
+ScopeLease::ScopeLease(const Scope& scope)
+    : state_(*scope.state_), lock_(state_.mutex) {}
+
+uint64_t ScopeLease::generation() const { return state_.generation; }
+
+Tensor ScopeLease::Get(std::string_view name) const {
+  return state_.Find(name).Read();
+}
+
+void ScopeLease::Set(std::string_view name, const Tensor& value) {
+  state_.variables.insert_or_assign(std::string(name),
+                                    Variable{value.type(), value.Clone(), {}});
+  ++state_.generation;
+}
+
+void ScopeLease::Declare(const Persistent& persistent) {
+  if (!state_.variables.contains(persistent.name)) {
+    Set(persistent.name, persistent.initial);
+  }
+  const TensorType& type = state_.Find(persistent.name).type;
+  if (type != persistent.initial.type()) {
+    Fail(ErrorCode::kInvalidArgument, "the scope has ", Quoted(persistent.name),
+         " as ", type, ", but the program declares ",
+         persistent.initial.type());
+  }
+}
+
+void* ScopeLease::Locate(std::string_view name,
+                         const std::shared_ptr<Device>& device) {
+  Variable& variable = state_.Find(name);
+  const size_t bytes = variable.type.bytes();
+  auto replica = variable.Find(device.get());
+  if (replica == variable.replicas.end()) {
+    replica = variable.replicas.insert(
+        replica, Replica{device, Buffer(device->allocator(), bytes)});
+  }
+  if (!replica->current) {
+    ++state_.generation;
+    if (!variable.host) variable.host = variable.Read();
+    if (bytes > 0) {
+      device->Upload(replica->buffer.data(), variable.host->data(), bytes);
+    }
+    replica->current = true;
+  }
+  return replica->buffer.data();
+}
+
+void ScopeLease::MarkWritten(std::string_view name,
+                             std::span<const Device* const> devices) {
+  Variable& variable = state_.Find(name);
+  variable.host.reset();
+  for (Replica& replica : variable.replicas) {
+    const bool written =
+        std::ranges::find(devices, replica.device.get()) != devices.end();
+    if (replica.current && !written) {
+      replica.current = false;
+      ++state_.generation;
+    }
+  }
+}
+
+void ScopeLease::Release(const Device& device) noexcept {
+  ++state_.generation;
+  for (auto& [name, variable] : state_.variables) {
+    const auto replica = variable.Find(&device);
+    if (replica == variable.replicas.end()) continue;
+    if (!variable.host && replica->current &&
+        std::ranges::count_if(variable.replicas, &Replica::current) == 1) {
+      try {
+        variable.host = variable.Read();
+      } catch (const std::exception&) {
+        continue;
+      }
+    }
+    variable.replicas.erase(replica);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+// Owns the values of persistent variables, wherever they are.
+//
+// A value stays on the devices that last wrote it, and is brought to the host
+// or to other devices only when they ask for it. So several executors, on any
+// devices, can share a Scope. Thread-safe: Get() and Set() wait for a step that
+// is running on it, and such steps take turns.
+
+#ifndef WEFT_FRAMEWORK_CORE_SCOPE_H_
+#define WEFT_FRAMEWORK_CORE_SCOPE_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/framework/core/tensor.h"
+
+namespace weft {
+
+class Scope {
+ public:
+  Scope();
+  ~Scope();
+
+  bool Has(std::string_view name) const;
+  std::vector<std::string> Names() const;
+
+  // Returns a copy. Throws kNotFound.
+  Tensor Get(std::string_view name) const;
+
+  // Stores a copy.
+  void Set(std::string_view name, const Tensor& value);
+
+ private:
+  friend class ScopeLease;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weft
+
+#endif  // WEFT_FRAMEWORK_CORE_SCOPE_H_

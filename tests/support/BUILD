@@ -1,0 +1,16 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+weft_library(
+    name = "support",
+    srcs = ["testing.cc"],
+    hdrs = ["testing.h"],
+    deps = [
+        "//framework/core",
+        "@weft_deps//:gtest",
+    ],
+)
