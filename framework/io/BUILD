@@ -1,0 +1,98 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+package(default_visibility = ["//visibility:public"])
+
+weft_library(
+    name = "io",
+    srcs = ["model.cc"],
+    hdrs = ["model.h"],
+    implementation_deps = [":file"],
+    deps = [
+        ":atomic_file",
+        ":onnx",
+        ":tensor_files",
+        ":text_format",
+        "//framework/core",
+    ],
+)
+
+weft_library(
+    name = "atomic_file",
+    srcs = ["atomic_file.cc"],
+    hdrs = ["atomic_file.h"],
+    implementation_deps = [
+        ":file",
+        "//platform:base",
+    ],
+)
+
+weft_library(
+    name = "onnx",
+    srcs = [
+        "onnx_file.cc",
+        "onnx_file.h",
+        "onnx_import.cc",
+        "onnx_save.cc",
+    ],
+    hdrs = ["onnx.h"],
+    implementation_deps = [
+        ":atomic_file",
+        ":elements",
+        ":file",
+        "@weft_deps//:onnx",
+    ],
+    deps = ["//framework/core"],
+)
+
+weft_library(
+    name = "tensor_files",
+    srcs = [
+        "byte_reader.h",
+        "idx.cc",
+        "inflate.cc",
+        "inflate.h",
+        "npy.cc",
+        "npz.cc",
+        "safetensors.cc",
+        "tensor_files.cc",
+        "tensor_formats.h",
+    ],
+    hdrs = ["tensor_files.h"],
+    implementation_deps = [
+        ":atomic_file",
+        ":elements",
+        ":file",
+        "@weft_deps//:json",
+        "@weft_deps//:zlib",
+    ],
+    deps = ["//framework/core"],
+)
+
+weft_library(
+    name = "text_format",
+    srcs = [
+        "text_lexer.cc",
+        "text_lexer.h",
+        "text_parser.cc",
+        "text_printer.cc",
+        "text_syntax.h",
+    ],
+    hdrs = ["text_format.h"],
+    deps = ["//framework/core"],
+)
+
+weft_library(
+    name = "elements",
+    srcs = ["elements.cc"],
+    hdrs = ["elements.h"],
+    visibility = ["//visibility:private"],
+    deps = ["//framework/core"],
+)
+
+weft_library(
+    name = "file",
+    srcs = ["file.cc"],
+    hdrs = ["file.h"],
+    visibility = ["//visibility:private"],
+    deps = ["//platform:base"],
+)

@@ -1,0 +1,26 @@
+// Writes files so that no failure leaves one half written.
+
+#ifndef WEFT_FRAMEWORK_IO_ATOMIC_FILE_H_
+#define WEFT_FRAMEWORK_IO_ATOMIC_FILE_H_
+
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+// Afterwards, even after a crash, `path` holds either `bytes` or what it held
+// before. A file that is replaced keeps its permissions, and a symbolic link
+// still leads to it. Devices, pipes and open descriptors, such as /dev/null and
+// /dev/stdout, are written to and never replaced.
+//
+// Throws kInvalidArgument if `path` cannot be written, and kFailed if writing
+// fails part way, as on a full disk.
+void WriteFileAtomically(const std::string& path, std::string_view bytes);
+
+// Throws kInvalidArgument if WriteFileAtomically() would, so that a tool can
+// fail before its work and not after. Leaves `path` as it is.
+void CheckWritable(const std::string& path);
+
+}  // namespace weft
+
+#endif  // WEFT_FRAMEWORK_IO_ATOMIC_FILE_H_

@@ -1,0 +1,133 @@
+#include "weft/framework/io/text_lexer.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <utility>
+
+#include "weft/framework/io/text_syntax.h"
+#include "weft/platform/error.h"
+
+namespace weft::io {
+namespace {
+
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
+bool IsOneOf(char c, std::string_view set) {
+  return set.find(c) != std::string_view::npos;
+}
+
+}  // namespace
+
+Lexer::Lexer(std::string_view text) : text_(text) {
+  if (text_.starts_with(kByteOrderMark)) {
+    text_.remove_prefix(kByteOrderMark.size());
+  }
+  next_ = Scan();
+}
+
+Token Lexer::Take() { return std::exchange(next_, Scan()); }
+
+std::string Lexer::Where(size_t offset) const {
+  size_t line = 1;
+  size_t column = 1;
+  for (const char c : text_.substr(0, offset)) {
+    if (c == '\n') {
+      ++line;
+      column = 1;
+    } else if ((static_cast<uint8_t>(c) & 0xc0U) != 0x80) {
+      ++column;  // Not the continuation of a UTF-8 character.
+    }
+  }
+  return StrCat("line ", line, ", column ", column);
+}
+
+void Lexer::FailAt(size_t offset, std::string_view message) const {
+  Fail(ErrorCode::kInvalidArgument, Where(offset), ": ", message);
+}
+
+Token Lexer::Scan() {
+  SkipBlanks();
+  const size_t start = offset_;
+  if (start == text_.size()) return {Token::Kind::kTextEnd, "", start};
+
+  const char c = Current();
+  if (c == '"') return {Token::Kind::kString, ScanString(), start};
+  if (IsDigit(c) || c == '-' || c == '.') {
+    return {Token::Kind::kNumber, ScanNumber(), start};
+  }
+  ++offset_;
+  if (c == '\n') return {Token::Kind::kLineEnd, "", start};
+  if (StartsWord(c)) {
+    while (ContinuesWord(Current())) ++offset_;
+    return {Token::Kind::kWord,
+            std::string(text_.substr(start, offset_ - start)), start};
+  }
+
+  if (IsOneOf(c, "([{")) {
+    ++open_brackets_;
+  } else if (IsOneOf(c, ")]}")) {
+    --open_brackets_;
+  } else if (!IsOneOf(c, ",:=?")) {
+    const auto byte = static_cast<uint8_t>(c);
+    FailAt(start,
+           StrCat("unexpected ", byte < 0x80 ? Quoted({&c, 1}) : "character",
+                  "; a name that has it needs double quotes"));
+  }
+  return {Token::Kind::kSymbol, {c}, start};
+}
+
+void Lexer::SkipBlanks() {
+  while (true) {
+    const char c = Current();
+    if (c == '#') {
+      offset_ = std::min(text_.find('\n', offset_), text_.size());
+    } else if (IsOneOf(c, " \t\r") || (c == '\n' && open_brackets_ > 0)) {
+      ++offset_;
+    } else {
+      return;
+    }
+  }
+}
+
+// Takes all that could belong to a number. The parser, which knows the type,
+// decides whether it is one.
+std::string Lexer::ScanNumber() {
+  const size_t start = offset_++;
+  while (ContinuesWord(Current()) ||
+         (IsOneOf(Current(), "+-") && IsOneOf(text_[offset_ - 1], "eE"))) {
+    ++offset_;
+  }
+  return std::string(text_.substr(start, offset_ - start));
+}
+
+std::string Lexer::ScanString() {
+  const size_t start = offset_++;
+  std::string value;
+  while (offset_ < text_.size() && Current() != '\n') {
+    const char c = text_[offset_++];
+    if (c == '"') return value;
+    value += c == '\\' ? ScanEscape() : c;
+  }
+  FailAt(start, "this string does not end on its line");
+}
+
+char Lexer::ScanEscape() {
+  const size_t backslash = offset_ - 1;
+  const char c = Current();
+  ++offset_;
+  if (c == '\\' || c == '"') return c;
+  if (c == 'n') return '\n';
+  if (c == 't') return '\t';
+  if (c == 'x' && offset_ + 2 <= text_.size()) {
+    const char* digits = &text_[offset_];
+    offset_ += 2;
+    uint8_t byte = 0;
+    if (std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
+      return static_cast<char>(byte);
+    }
+  }
+  FailAt(backslash, R"(the escapes are \\, \", \n, \t and \xHH)");
+}
+
+}  // namespace weft::io
