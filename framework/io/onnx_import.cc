@@ -50,6 +50,26 @@ int64_t OpsetOf(const onnx::ModelProto& model) {
   return kOpset;
 }
 
+// Once inlined, a function's ops are read in the model's opsets, so the model
+// must import every domain that its functions do.
+void ImportOpsetsOfFunctions(onnx::ModelProto& model) {
+  std::map<std::string, int64_t> missing;
+  for (const onnx::FunctionProto& function : model.functions()) {
+    for (const onnx::OperatorSetIdProto& opset : function.opset_import()) {
+      int64_t& version = missing[opset.domain()];
+      version = std::max(version, opset.version());
+    }
+  }
+  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
+    missing.erase(opset.domain());
+  }
+  for (const auto& [domain, version] : missing) {
+    onnx::OperatorSetIdProto& opset = *model.add_opset_import();
+    opset.set_domain(domain);
+    opset.set_version(version);
+  }
+}
+
 void CheckVersions(const onnx::ModelProto& model) {
   const int64_t opset = OpsetOf(model);
   if (opset < 1) Fail(ErrorCode::kInvalidArgument, "there is no opset ", opset);
@@ -143,14 +163,32 @@ void CheckIsValid(const onnx::ModelProto& model) {
   });
 }
 
-void InlineAndRaise(onnx::ModelProto& model) {
-  const int64_t opset = OpsetOf(model);
-  if (!model.functions().empty()) {
-    CallLibonnx(ErrorCode::kUnsupported, "cannot inline its functions", [&] {
-      onnx::shape_inference::InferShapes(model);
-      onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
-    });
+// The checker lets a function leave an output unwritten, and the converter
+// crashes on a graph that does.
+void CheckWritesItsOutputs(const onnx::FunctionProto& function) {
+  std::set<std::string> written;
+  for (const onnx::NodeProto& node : function.node()) {
+    written.insert(node.output().begin(), node.output().end());
   }
+  for (const std::string& output : function.output()) {
+    if (output.empty() || !written.contains(output)) {
+      Fail(ErrorCode::kInvalidArgument, "function ", Quoted(function.name()),
+           " never writes its output ", Quoted(output));
+    }
+  }
+}
+
+void InlineFunctions(onnx::ModelProto& model) {
+  if (model.functions().empty()) return;
+  std::ranges::for_each(model.functions(), CheckWritesItsOutputs);
+  CallLibonnx(ErrorCode::kUnsupported, "cannot inline its functions", [&] {
+    onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
+  });
+  CheckIsValid(model);  // Nothing has checked calls against their functions.
+}
+
+void RaiseOpset(onnx::ModelProto& model) {
+  const int64_t opset = OpsetOf(model);
   if (opset == kOpset) return;
   CallLibonnx(ErrorCode::kUnsupported,
               StrCat("cannot convert it from opset ", opset, " to ", kOpset),
@@ -305,6 +343,7 @@ void ImportGraph(const onnx::GraphProto& graph, Program& program) {
 
 Program ImportOnnx(const std::string& path, const OpRegistry& ops) try {
   onnx::ModelProto model = io::ReadOnnxFile(path);
+  ImportOpsetsOfFunctions(model);
   CheckVersions(model);
   CheckOpsAreKnown(model, ops);
   io::LoadExternalData(path, model);
@@ -312,7 +351,8 @@ Program ImportOnnx(const std::string& path, const OpRegistry& ops) try {
 
   Program program;
   MoveWeights(*model.mutable_graph(), program);
-  InlineAndRaise(model);
+  InlineFunctions(model);
+  RaiseOpset(model);
   ImportGraph(model.graph(), program);
   ops.CheckKnows(program);  // Converting may have brought in others.
   return program;

@@ -187,6 +187,14 @@ TEST_F(OnnxTest, InlinesFunctionsAlsoOfAnotherOpset) {
   }
 }
 
+TEST_F(OnnxTest, ConvertsAnOpsetThatOnlyAFunctionImports) {
+  onnx::ModelProto model = Model(R"(
+      g (float[2, 3, 4] x) => (float[2, 3, 4] y) { y = my.F(x) }
+      <domain: "my", opset_import: ["": 11]> F (a) => (b) { b = Softmax(a) })");
+  model.mutable_opset_import()->RemoveLast();
+  EXPECT_THAT(Imported(model), HasSubstr("Flatten(x) {axis = 1}"));
+}
+
 TEST_F(OnnxTest, ListsAllUnknownOpsAtOnce) {
   EXPECT_THAT(Importing(Model(R"(
       g (float[2] x, bool c) => (float[2] y) <float16[1] h = {0}> {
@@ -227,6 +235,9 @@ TEST_F(OnnxTest, RefusesWhatItCannotRepresentOrIsInvalid) {
           {Model(head + R"({ y = my.F(x) }
            <domain: "my", opset_import: ["my": 1]> F (a) => (b) { b = my.F(a) })"),
            kInvalid, "Cycle"},
+          {Model(head + R"({ y = my.F(x) }
+           <domain: "my", opset_import: ["": 13]> F (a) => (b) { c = Relu(a) })"),
+           kInvalid, "function 'F' never writes its output 'b'"},
       };
   for (const auto& [model, code, message] : cases) {
     EXPECT_THAT(Importing(model), ThrowsError(code, message));
@@ -248,7 +259,7 @@ TEST_F(OnnxTest, EveryTruncationIsAnErrorThatNamesTheFile) {
   }
 }
 
-TEST_F(OnnxTest, DamageIsNeverWorseThanASilentError) {
+TEST_F(OnnxTest, DamageNeitherCrashesNorPrints) {
   const std::string bytes = Model(R"(
       g (float[N, 2] x) => (float[N] y) <float[2] w = {1, 2}> {
         a = Add(x, w)
