@@ -70,3 +70,44 @@ weft_library(
     ],
     deps = [":base"],
 )
+
+weft_library(
+    name = "collective",
+    srcs = ["collective.cc"],
+    hdrs = ["collective.h"],
+    visibility = ["//platform:__subpackages__"],
+    deps = [
+        ":base",
+        ":device",
+    ],
+)
+
+weft_library(
+    name = "copy_communicator",
+    srcs = ["copy_communicator.cc"],
+    hdrs = ["copy_communicator.h"],
+    implementation_deps = [
+        ":base",
+        ":collective",
+        ":tuning",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [":device"],
+)
+
+weft_library(
+    name = "backends",
+    srcs = ["backends.cc"],
+    hdrs = ["backends.h"],
+    implementation_deps = [
+        ":copy_communicator",
+        "//platform/cpu",
+        "//platform/cuda",
+        "//platform/sim",
+    ],
+    deps = [
+        ":base",
+        ":device",
+        ":thread_pool",
+    ],
+)

@@ -1,0 +1,43 @@
+// Opens devices, and a communicator between them, on whichever back ends this
+// build and machine have. Thread-safe.
+
+#ifndef WEFT_PLATFORM_BACKENDS_H_
+#define WEFT_PLATFORM_BACKENDS_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/platform/communicator.h"
+#include "weft/platform/device.h"
+#include "weft/platform/place.h"
+#include "weft/platform/thread_pool.h"
+
+namespace weft {
+
+// Every GPU, or else cpu:0.
+std::vector<Place> DefaultPlaces();
+
+// One line of what `weft devices` shows.
+struct PlaceInfo {
+  std::string name;  // "cuda:0", or "cpu" where any index will do.
+  bool available;
+  std::string description;  // The hardware, or why it is unavailable.
+};
+std::vector<PlaceInfo> DescribePlaces();
+
+// One logical device for each place. `seed` picks the schedule on sim. Throws
+// kUnavailable, saying what is missing.
+std::vector<std::shared_ptr<Device>> OpenDevices(std::span<const Place> places,
+                                                 uint64_t seed);
+
+// Host memory between CPU devices, NCCL between distinct GPUs, and device
+// copies otherwise. The devices and the pool must outlive it.
+std::unique_ptr<Communicator> OpenCommunicator(
+    std::span<const std::shared_ptr<Device>> devices, ThreadPool& pool);
+
+}  // namespace weft
+
+#endif  // WEFT_PLATFORM_BACKENDS_H_

@@ -1,0 +1,39 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+package(default_visibility = ["//platform:__subpackages__"])
+
+weft_library(
+    name = "host_memory",
+    srcs = [
+        "combine.cc",
+        "host_allocator.cc",
+    ],
+    hdrs = [
+        "combine.h",
+        "host_allocator.h",
+    ],
+    deps = [
+        "//platform:base",
+        "//platform:collective",
+        "//platform:device",
+    ],
+)
+
+weft_library(
+    name = "cpu",
+    srcs = [
+        "communicator.cc",
+        "device.cc",
+    ],
+    hdrs = ["backend.h"],
+    implementation_deps = [
+        ":host_memory",
+        "//platform:base",
+        "//platform:collective",
+        "//platform:tuning",
+    ],
+    deps = [
+        "//platform:device",
+        "//platform:thread_pool",
+    ],
+)

@@ -1,0 +1,41 @@
+load("//tools/build:rules.bzl", "weft_library", "weft_test")
+
+package(default_testonly = True)
+
+weft_library(
+    name = "communicator_conformance",
+    srcs = ["communicator_conformance.cc"],
+    hdrs = ["communicator_conformance.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//platform:backends",
+        "//platform:tuning",
+        "@weft_deps//:gtest",
+    ],
+    # Nothing refers to its tests by name.
+    alwayslink = True,
+)
+
+weft_test(
+    name = "backends_test",
+    srcs = [
+        "backends_test.cc",
+        "sim_test.cc",
+    ],
+    deps = [
+        ":communicator_conformance",
+        "//platform:backends",
+        "//platform/sim:access_log",
+        "//tests/support",
+    ],
+)
+
+weft_test(
+    name = "thread_pool_test",
+    srcs = ["thread_pool_test.cc"],
+    deps = [
+        "//platform:cgroup",
+        "//platform:thread_pool",
+        "//tests/support",
+    ],
+)

@@ -1,0 +1,141 @@
+#include "weft/platform/backends.h"
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "weft/tests/platform/communicator_conformance.h"
+#include "weft/tests/support/testing.h"
+
+namespace weft {
+namespace {
+
+using ::testing::Each;
+using ::testing::Values;
+
+INSTANTIATE_TEST_SUITE_P(Host, CommunicatorConformance,
+                         Values("cpu", "cpu:0-1", "cpu:0-2", "cpu:0-7"));
+INSTANTIATE_TEST_SUITE_P(Sim, CommunicatorConformance,
+                         Values("sim", "sim:0-1", "sim:0,0,1", "sim:0-7"));
+INSTANTIATE_TEST_SUITE_P(Mixed, CommunicatorConformance,
+                         Values("sim:0,cpu:0", "cpu:0,sim:0,cpu:1",
+                                "cpu:0-2,sim:0-3,cpu:3"));
+
+TEST(ParsePlaces, ReadsListsAndRanges) {
+  EXPECT_EQ(Join(ParsePlaces("cpu")), "cpu:0");
+  EXPECT_EQ(Join(ParsePlaces("sim:1-3")), "sim:1, sim:2, sim:3");
+  EXPECT_EQ(Join(ParsePlaces("cuda:0,0")), "cuda:0, cuda:0");
+  EXPECT_EQ(Join(ParsePlaces("cpu:7,cuda:0,2-3,cpu")),
+            "cpu:7, cuda:0, cuda:2, cuda:3, cpu:0");
+  EXPECT_EQ(ParsePlaces("cpu:0-1023").size(), 1024);
+}
+
+TEST(ParsePlaces, SaysWhatIsWrong) {
+  const std::vector<std::array<std::string, 2>> cases = {
+      {"", "expected a device"},
+      {"cpu:0,", "expected a device"},
+      {"gpu:0", "unknown back end 'gpu'"},
+      {"0", "unknown back end '0'"},
+      {"cpu:", "'' is not an index"},
+      {"cpu:-1", "'-1' is not an index"},
+      {"cpu:1x", "'1x' is not an index"},
+      {"cpu:0-", "'' is not an index"},
+      {"cpu:0-1-2", "'1-2' is not an index"},
+      {"cpu:3-1", "3-1 runs backwards"},
+      {"cpu:0-2000000000", "is not an index from 0 to 1023"},
+      {"cpu:99999999999999999999", "is not an index"},
+      {"cpu:0-1023,0", "more than 1024 devices"},
+  };
+  for (const auto& test : cases) {
+    EXPECT_THAT([&] { ParsePlaces(test[0]); },
+                ThrowsError(ErrorCode::kInvalidArgument, test[1]));
+  }
+}
+
+TEST(Backends, PicksTheCommunicatorByDevices) {
+  ThreadPool pool(1);
+  const auto name = [&](const char* places) {
+    const auto devices = OpenDevices(ParsePlaces(places), 0);
+    return OpenCommunicator(devices, pool)->name();
+  };
+  EXPECT_EQ(name("cpu:0-1"), "host");
+  EXPECT_EQ(name("sim"), "copy");
+  EXPECT_EQ(name("cpu,sim"), "copy");
+}
+
+TEST(Backends, RefusesWhatCannotBeOpened) {
+  EXPECT_THAT([] { OpenDevices({}, 0); },
+              ThrowsError(ErrorCode::kInvalidArgument, "at least one"));
+  EXPECT_THAT([] { OpenDevices(ParsePlaces("sim,cuda"), 0); },
+              ThrowsError(ErrorCode::kInvalidArgument, "sim and cuda"));
+  EXPECT_THAT([] { OpenDevices(ParsePlaces("cuda:1000"), 0); },
+              ThrowsError(ErrorCode::kUnavailable, ""));
+}
+
+TEST(Backends, DefaultsToGpusOnlyIfThereAreAny) {
+  const std::vector<PlaceInfo> infos = DescribePlaces();
+  ASSERT_GE(infos.size(), 3);
+  EXPECT_EQ(infos.front().name, "cpu");
+  EXPECT_EQ(infos.back().name, "sim");
+  EXPECT_EQ(ToString(DefaultPlaces().front()),
+            infos[1].available ? "cuda:0" : "cpu:0");
+}
+
+TEST(Backends, AlignsMemoryAndNamesTheDeviceThatHasTooLittle) {
+  for (const auto& device : OpenDevices(ParsePlaces("cpu:1,sim:2"), 0)) {
+    for (size_t bytes : {1, 1000, 3'000'000}) {
+      const Buffer buffer(device->allocator(), bytes);
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % kAlignment, 0);
+    }
+    EXPECT_THAT([&] { device->allocator().Allocate(SIZE_MAX); },
+                ThrowsError(ErrorCode::kOutOfMemory,
+                            StrCat(device->place(), " cannot allocate ",
+                                   SIZE_MAX, " bytes")));
+  }
+}
+
+TEST(HostCommunicator, SumsInRankOrder) {
+  ThreadPool pool(2);
+  const auto devices = OpenDevices(ParsePlaces("cpu:0-3"), 0);
+  std::vector<std::vector<float>> terms;
+  std::vector<const void*> inputs;
+  for (float value : {1e8F, 1.0F, -1e8F, 1.0F}) {
+    inputs.push_back(terms.emplace_back(100'001, value).data());
+  }
+  std::vector<float> sum(100'001);
+  const std::array<void*, 1> outputs = {sum.data()};
+  const Collective reduce = {.kind = Collective::Kind::kReduce,
+                             .root = 2,
+                             .count = std::ssize(sum),
+                             .inputs = inputs,
+                             .outputs = outputs};
+  OpenCommunicator(devices, pool)->Run({&reduce, 1});
+  // The first 1 is lost in rounding, and the second is not.
+  EXPECT_THAT(sum, Each(1.0F));
+}
+
+TEST(Communicators, RefuseInconsistentCollectives) {
+  const std::array<const void*, 1> input{};
+  const std::array<void*, 2> outputs{};
+  const std::array<int64_t, 3> bounds = {0, 2, 3};
+  ThreadPool pool(1);
+  for (const char* places : {"cpu:0-1", "sim:0-1"}) {
+    const auto devices = OpenDevices(ParsePlaces(places), 0);
+    const auto communicator = OpenCommunicator(devices, pool);
+    Collective c = {.kind = Collective::Kind::kScatter,
+                    .count = 4,
+                    .bounds = bounds,
+                    .inputs = input,
+                    .outputs = outputs};
+    const auto run = [&] { communicator->Run({&c, 1}); };
+    EXPECT_THAT(run, ThrowsError(ErrorCode::kInvalidArgument, "[0, 2, 3]"));
+    c.root = 2;
+    EXPECT_THAT(run, ThrowsError(ErrorCode::kInvalidArgument, "no rank 2"));
+    c.kind = Collective::Kind::kAllReduce;
+    EXPECT_THAT(run, ThrowsError(ErrorCode::kInvalidArgument, "2 inputs"));
+  }
+}
+
+}  // namespace
+}  // namespace weft
