@@ -1,0 +1,37 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+weft_library(
+    name = "scheduler",
+    srcs = [
+        "feeder.cc",
+        "feeder.h",
+        "host_tasks.cc",
+        "host_tasks.h",
+        "progress.cc",
+        "progress.h",
+        "schedule.cc",
+        "scheduler.cc",
+        "stream_tasks.cc",
+        "stream_tasks.h",
+        "task_lists.cc",
+    ],
+    hdrs = [
+        "schedule.h",
+        "scheduler.h",
+        "task_lists.h",
+    ],
+    implementation_deps = [
+        "//platform:tuning",
+        "//platform:workers",
+    ],
+    visibility = [
+        "//details:__subpackages__",
+        "//framework:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//platform:base",
+        "//platform:device",
+        "//platform:thread_pool",
+    ],
+)

@@ -1,0 +1,75 @@
+// Runs a Schedule on a thread pool and a set of streams.
+//
+// Host tasks run on the pool, the calling thread included. Each stream has a
+// feeder thread that queues its tasks in order. The two sides meet only through
+// counters, so no worker ever waits for a device. A step allocates nothing,
+// except the events for its first timing.
+
+#ifndef WEFT_DETAILS_SCHEDULER_SCHEDULER_H_
+#define WEFT_DETAILS_SCHEDULER_SCHEDULER_H_
+
+#include <chrono>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/details/scheduler/schedule.h"
+#include "weft/platform/function_ref.h"
+#include "weft/platform/stream.h"
+#include "weft/platform/thread_pool.h"
+
+namespace weft::details {
+
+class Execution;
+class Feeder;
+
+class Scheduler {
+ public:
+  // The counters and events for running one schedule again and again.
+  class RunState {
+   public:
+    // Both must outlive it.
+    RunState(Scheduler& scheduler, const Schedule& schedule);
+    RunState(RunState&&) noexcept;
+    RunState& operator=(RunState&&) noexcept;
+    ~RunState();
+
+   private:
+    friend class Scheduler;
+    std::unique_ptr<Execution> execution_;
+  };
+
+  struct Step {
+    // Does a host task, or queues a stream task's work. No two host tasks run
+    // at once with the same `worker`, which is below the pool's size; it means
+    // nothing for a stream task.
+    FunctionRef<void(TaskId task, int worker)> run;
+
+    // For errors.
+    FunctionRef<std::string(TaskId task)> describe;
+
+    // A host task is never interrupted, so Run() may take longer than this.
+    std::chrono::duration<double> timeout;
+
+    // If not empty, gets how long each task took.
+    std::span<double> milliseconds = {};
+  };
+
+  // Task::stream indexes `streams`. They and the pool must outlive it.
+  Scheduler(ThreadPool& pool, std::vector<Stream*> streams);
+  ~Scheduler();
+
+  // Returns when every task has finished, or throws the first error when
+  // nothing is running any more. One call at a time.
+  void Run(RunState& state, const Step& step);
+
+ private:
+  ThreadPool& pool_;
+  std::vector<Stream*> streams_;
+  std::vector<std::unique_ptr<Feeder>> feeders_;
+};
+
+}  // namespace weft::details
+
+#endif  // WEFT_DETAILS_SCHEDULER_SCHEDULER_H_

@@ -1,0 +1,245 @@
+#include "weft/details/scheduler/stream_tasks.h"
+
+#include <algorithm>
+#include <mutex>
+#include <thread>
+
+#include "weft/platform/tuning.h"
+
+namespace weft::details {
+namespace {
+
+// How long to sleep before the next poll, in a wait that began at `start`.
+Clock::duration NapAfter(Clock::time_point start) {
+  const Clock::duration waited = Clock::now() - start;
+  if (waited < tuning::kBusyPolling) return {};
+  return std::min<Clock::duration>(waited / tuning::kWaitedPerNap,
+                                   tuning::kMaxNap);
+}
+
+}  // namespace
+
+StreamTasks::StreamTasks(const Schedule& schedule,
+                         std::span<Stream* const> streams, Progress& progress,
+                         HostTasks& host)
+    : schedule_(schedule),
+      progress_(progress),
+      host_(host),
+      lanes_(streams.size()),
+      events_(schedule.streams() > 0 ? schedule.size() : 0) {
+  for (size_t i = 0; i < streams.size(); ++i) {
+    lanes_[i].stream = streams[i];
+    lanes_[i].end = streams[i]->NewEvent(false);
+  }
+  for (TaskId task = 0; task < events_.size(); ++task) {
+    const int stream = schedule.node(task).stream;
+    if (stream == Task::kNone) continue;
+    bool awaited = false;
+    bool watched = false;
+    for (TaskId successor : schedule.successors(task)) {
+      awaited |= schedule.node(successor).stream != stream;
+      watched |= schedule.node(successor).stream == Task::kNone;
+    }
+    Lane& lane = lanes_[stream];
+    if (awaited) events_[task] = lane.stream->NewEvent(false);
+    if (watched) lane.watched.push_back(lane.tasks.size());
+    lane.tasks.push_back(task);
+  }
+}
+
+void StreamTasks::Begin() {
+  last_chance_ = kNever;
+  const bool timed = !progress_.step().milliseconds.empty();
+  for (Lane& lane : lanes_) {
+    lane.issued = 0;
+    lane.drained = false;
+    while (timed && lane.timers.size() < lane.tasks.size()) {
+      lane.timers.push_back(
+          {lane.stream->NewEvent(true), lane.stream->NewEvent(true)});
+    }
+    if (!lane.tasks.empty() &&
+        schedule_.predecessors()[lane.tasks.front()].empty()) {
+      progress_.MarkReadyToIssue(lane.tasks.front());
+    }
+  }
+}
+
+void StreamTasks::Feed(int stream) noexcept {
+  try {
+    FeedOrThrow(stream);
+  } catch (...) {
+    progress_.FailWithCurrentException();
+  }
+  progress_.Drop();
+}
+
+void StreamTasks::FeedOrThrow(int stream) {
+  Lane& lane = lanes_[stream];
+  WaitableCounter& ready_count = progress_.ready_on(stream);
+  auto watched = lane.watched.begin();
+  Clock::time_point polling_since = kNever;
+
+  while (lane.issued < lane.tasks.size() || watched != lane.watched.end()) {
+    const uint32_t ready = ready_count.value();
+    if (progress_.failed()) return;
+    if (lane.issued < ready) {
+      Issue(lane, lane.issued);
+      continue;
+    }
+    if (watched == lane.watched.end() || *watched >= lane.issued) {
+      ready_count.WaitWhile(ready, tuning::kFeederSpin);
+      continue;
+    }
+
+    // Queuing comes before polling, on every stream. On sim, what the host has
+    // seen finish is ordered before all later work, and would hide a race.
+    const TaskId task = lane.tasks[*watched];
+    if (progress_.nothing_to_issue() && events_[task]->Done()) {
+      ReleaseOnHost(task);
+      ++watched;
+      polling_since = kNever;
+      continue;
+    }
+    polling_since = std::min(polling_since, Clock::now());
+    if (const auto nap = NapAfter(polling_since); nap.count() > 0) {
+      CollectFailures();
+      ready_count.WaitWhile(ready, {}, Clock::now() + nap);
+    } else {
+      std::this_thread::yield();
+    }
+  }
+}
+
+void StreamTasks::Issue(Lane& lane, size_t index) {
+  const TaskId task = lane.tasks[index];
+  const int stream = schedule_.node(task).stream;
+  const bool timed = !progress_.step().milliseconds.empty();
+  const std::shared_lock lock(failures_);
+  if (progress_.failed()) return;
+  try {
+    for (TaskId before : schedule_.predecessors()[task]) {
+      const int other = schedule_.node(before).stream;
+      if (other != Task::kNone && other != stream) {
+        lane.stream->Wait(*events_[before]);
+      }
+    }
+    if (timed) lane.stream->Record(*lane.timers[index].start);
+    progress_.step().run(task, Workers::kCaller);
+    if (timed) lane.stream->Record(*lane.timers[index].end);
+    if (events_[task]) lane.stream->Record(*events_[task]);
+  } catch (...) {
+    progress_.FailIn(task);
+    return;
+  }
+  ++lane.issued;
+
+  for (TaskId successor : schedule_.successors(task)) {
+    if (schedule_.node(successor).stream != Task::kNone &&
+        progress_.Release(successor)) {
+      progress_.MarkReadyToIssue(successor);
+    }
+  }
+  progress_.MarkIssued();
+}
+
+void StreamTasks::ReleaseOnHost(TaskId task) {
+  // Done is not succeeded, and the failure may be on a stream further back.
+  CollectFailures();
+  if (progress_.failed()) return;
+  for (TaskId successor : schedule_.successors(task)) {
+    if (schedule_.node(successor).stream == Task::kNone &&
+        progress_.Release(successor)) {
+      host_.Add(successor);
+    }
+  }
+}
+
+void StreamTasks::CollectFailures() {
+  const std::lock_guard lock(failures_);
+  for (Lane& lane : lanes_) {
+    try {
+      lane.stream->ThrowIfFailed();
+    } catch (...) {
+      progress_.FailWithCurrentException();
+    }
+  }
+}
+
+void StreamTasks::Drain() {
+  if (lanes_.empty()) return;
+  for (Lane& lane : lanes_) {
+    try {
+      lane.stream->Record(*lane.end);
+    } catch (...) {
+      progress_.FailWithCurrentException();
+    }
+  }
+  const Clock::time_point start = Clock::now();
+  while (!PollEnds() && Clock::now() < last_chance_) {
+    if (Clock::now() >= progress_.deadline()) GiveUp();
+    if (const auto nap = NapAfter(start); nap.count() > 0) {
+      CollectFailures();
+      std::this_thread::sleep_for(nap);
+    } else {
+      std::this_thread::yield();
+    }
+  }
+  CollectFailures();
+}
+
+// Returns whether every stream has drained, or is too broken to say.
+bool StreamTasks::PollEnds() {
+  for (Lane& lane : lanes_) {
+    try {
+      lane.drained = lane.drained || lane.end->Done();
+    } catch (...) {
+      progress_.FailWithCurrentException();
+      lane.drained = true;
+    }
+    if (!lane.drained) return false;
+  }
+  return true;
+}
+
+void StreamTasks::GiveUp() {
+  if (last_chance_ != kNever) return;
+  last_chance_ = Clock::now() + tuning::kAbortGrace;
+  try {
+    std::vector<TaskId> unfinished;
+    host_.ListUnfinished(unfinished);
+    const auto on_host = std::ssize(unfinished);
+    for (const Lane& lane : lanes_) ListUnfinished(lane, unfinished);
+    // The earliest is the likeliest to be holding up the others.
+    std::sort(unfinished.begin() + on_host, unfinished.end());
+    progress_.TimeOut(unfinished);
+  } catch (...) {
+    progress_.FailWithCurrentException();
+  }
+  for (Lane& lane : lanes_) lane.stream->Abort();
+}
+
+// Appends the tasks between the last event that is done and the next one.
+void StreamTasks::ListUnfinished(const Lane& lane, std::vector<TaskId>& tasks) {
+  if (lane.drained) return;
+  const size_t issued = lane.issued;
+  size_t begin = 0;
+  size_t end = 0;
+  while (end < lane.tasks.size() && end <= issued) {
+    Event* event = events_[lane.tasks[end++]].get();
+    if (event == nullptr || end > issued) continue;
+    if (!event->Done()) break;
+    begin = end;
+  }
+  for (size_t i = begin; i < end; ++i) tasks.push_back(lane.tasks[i]);
+}
+
+void StreamTasks::ReadTimes(std::span<double> milliseconds) const {
+  for (const Lane& lane : lanes_) {
+    for (size_t i = 0; i < lane.tasks.size(); ++i) {
+      const Timer& timer = lane.timers[i];
+      milliseconds[lane.tasks[i]] = timer.end->MillisecondsSince(*timer.start);
+    }
+  }
+}
+
+}  // namespace weft::details

@@ -1,0 +1,88 @@
+// Queues a schedule's stream tasks, and finds out when they have finished.
+//
+// A stream task releases successors on streams as soon as it is queued: they
+// follow it on its own stream, or wait for its event. It releases successors on
+// the host only when its feeder has seen that event done.
+
+#ifndef WEFT_DETAILS_SCHEDULER_STREAM_TASKS_H_
+#define WEFT_DETAILS_SCHEDULER_STREAM_TASKS_H_
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <shared_mutex>
+#include <span>
+#include <vector>
+
+#include "weft/details/scheduler/host_tasks.h"
+#include "weft/details/scheduler/progress.h"
+#include "weft/details/scheduler/schedule.h"
+#include "weft/platform/stream.h"
+#include "weft/platform/wait.h"
+
+namespace weft::details {
+
+class StreamTasks {
+ public:
+  StreamTasks(const Schedule& schedule, std::span<Stream* const> streams,
+              Progress& progress, HostTasks& host);
+
+  bool HasTasks(int stream) const { return !lanes_[stream].tasks.empty(); }
+
+  // After Progress::Begin(), and before any feeder starts.
+  void Begin();
+
+  // One stream's share of a step, for its feeder. Drops a hold when done.
+  void Feed(int stream) noexcept;
+
+  // Once the feeders are done: waits for all queued work, up to the deadline.
+  void Drain();
+
+  // Fails the step with kTimeout, and aborts the streams.
+  void GiveUp();
+
+  // After a timed step that went well.
+  void ReadTimes(std::span<double> milliseconds) const;
+
+ private:
+  struct Timer {
+    std::unique_ptr<Event> start;
+    std::unique_ptr<Event> end;
+  };
+
+  struct alignas(kCacheLine) Lane {
+    Stream* stream = nullptr;
+    std::vector<TaskId> tasks;
+    std::vector<size_t> watched;  // Which of `tasks` the host waits for.
+    std::vector<Timer> timers;    // One for each of `tasks`, once needed.
+    std::unique_ptr<Event> end;
+    std::atomic<size_t> issued = 0;
+    bool drained = false;
+  };
+
+  void FeedOrThrow(int stream);
+  void Issue(Lane& lane, size_t index);
+  void ReleaseOnHost(TaskId task);
+  void CollectFailures();
+  bool PollEnds();
+  void ListUnfinished(const Lane& lane, std::vector<TaskId>& tasks);
+
+  const Schedule& schedule_;
+  Progress& progress_;
+  HostTasks& host_;
+  std::vector<Lane> lanes_;
+
+  // By task; null unless the host or another stream waits for it.
+  std::vector<std::unique_ptr<Event>> events_;
+
+  // A stream tells of a failure only once. Whoever asks holds this alone, so
+  // that nobody carries on between the telling and the step's failing.
+  std::shared_mutex failures_;
+
+  // When to stop waiting for aborted streams.
+  Clock::time_point last_chance_ = kNever;
+};
+
+}  // namespace weft::details
+
+#endif  // WEFT_DETAILS_SCHEDULER_STREAM_TASKS_H_

@@ -1,0 +1,225 @@
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#include "weft/platform/backends.h"
+#include "weft/tests/details/scheduler/graphs.h"
+#include "weft/tests/support/testing.h"
+
+namespace weft::details {
+namespace {
+
+using ::testing::Each;
+using ::testing::Ge;
+using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
+
+// Runs a graph on the host and on sim streams. Each task's work declares that
+// it writes a cell of its own and reads the cells of its `after`.
+class SimRunner {
+ public:
+  SimRunner(const std::vector<Task>& tasks, int threads, uint64_t seed)
+      : tasks_(tasks),
+        cells_(tasks.size()),
+        devices_(OpenDevices(ParsePlaces("sim:0-2"), seed)),
+        runner_(tasks, threads, OpenStreams()) {}
+
+  // Makes `reader` read `cell` without telling the scheduler.
+  void AddHiddenRead(TaskId reader, TaskId cell) {
+    tasks_[reader].after.push_back(cell);
+  }
+
+  void Run(FunctionRef<void(TaskId)> work, double seconds = 60,
+           std::span<double> milliseconds = {}) {
+    const auto run = [&](TaskId task, int) {
+      if (tasks_[task].stream == Task::kNone) return work(task);
+      std::vector<Access> accesses = {{&cells_[task], 1, true}};
+      for (TaskId before : tasks_[task].after) {
+        accesses.push_back({&cells_[before], 1, false});
+      }
+      streams_[tasks_[task].stream]->Launch("work", accesses,
+                                            [work, task] { work(task); });
+    };
+    runner_.Run(run, seconds, milliseconds);
+  }
+
+ private:
+  std::vector<Stream*> OpenStreams() {
+    std::vector<Stream*> streams;
+    streams.reserve(devices_.size());
+    for (const auto& device : devices_) {
+      streams.push_back(streams_.emplace_back(device->NewStream()).get());
+    }
+    return streams;
+  }
+
+  std::vector<Task> tasks_;
+  std::vector<char> cells_;
+  std::vector<std::shared_ptr<Device>> devices_;
+  std::vector<std::unique_ptr<Stream>> streams_;
+  Runner runner_;
+};
+
+// Finishes its work at once until Hang(), and then not until it is aborted.
+class HangingStream final : public Stream {
+ public:
+  void Hang() { hung_ = true; }
+  bool hung() const { return hung_; }
+  void IgnoreAbort() { abortable_ = false; }
+
+  std::unique_ptr<Event> NewEvent(bool) override {
+    return std::make_unique<Point>(*this);
+  }
+  void Record(Event& event) override {
+    static_cast<Point&>(event).after_hang = hung_;
+  }
+  void Wait(const Event&) override {}
+  void Copy(void*, const void*, size_t) override {}
+  void Accumulate(void*, const void*, int64_t, DataType, Reduction) override {}
+  void Launch(std::string_view, std::vector<Access>,
+              std::function<void()>) override {}
+  void ThrowIfFailed() override {}
+  void Abort() noexcept override { hung_ = hung_ && !abortable_; }
+
+ private:
+  struct Point final : Event {
+    explicit Point(const HangingStream& owner) : stream(owner) {}
+    bool Done() override { return !after_hang || !stream.hung(); }
+    double MillisecondsSince(const Event&) const override { return 0; }
+
+    const HangingStream& stream;
+    bool after_hang = false;
+  };
+
+  std::atomic<bool> hung_ = false;
+  bool abortable_ = true;
+};
+
+TEST(StreamTasks, RandomGraphsRunInOrderWithoutRaces) {
+  for (uint32_t seed = 0; seed < 24; ++seed) {
+    const auto tasks = RandomGraph(seed * 4, 1 + seed % 3, seed);
+    SimRunner runner(tasks, 1 + seed % 4, seed);
+    std::vector<int> runs(tasks.size());
+    for (int step = 1; step <= 3; ++step) {
+      runner.Run([&](TaskId task) {
+        for (TaskId before : tasks[task].after) EXPECT_EQ(runs[before], step);
+        ++runs[task];
+      });
+      ASSERT_THAT(runs, Each(step));
+    }
+  }
+}
+
+TEST(StreamTasks, AMissingEdgeIsReportedHoweverTheFeedersAreTimed) {
+  const std::vector<Task> tasks = {
+      {.stream = 0}, {.stream = 1}, {.after = {0}}};
+  for (uint64_t seed = 0; seed < 50; ++seed) {
+    SimRunner runner(tasks, 2, seed);
+    runner.AddHiddenRead(1, 0);
+    EXPECT_THAT([&] { runner.Run([](TaskId) {}); },
+                ThrowsError(ErrorCode::kFailed, "nothing orders the two"));
+  }
+}
+
+TEST(StreamTasks, AnErrorFromAnyTaskStopsItsSuccessorsButNotTheNextStep) {
+  const auto tasks = RandomGraph(40, 3, 2);
+  const auto before = Ancestors(tasks);
+  SimRunner runner(tasks, 3, 0);
+  for (TaskId bad = 0; bad < tasks.size(); ++bad) {
+    const auto work = [&](TaskId task) {
+      EXPECT_FALSE(before[task][bad]);
+      if (task == bad) Fail(ErrorCode::kNotFound, "gone");
+    };
+    EXPECT_THAT([&] { runner.Run(work); },
+                ThrowsError(ErrorCode::kNotFound, ": gone"));
+
+    std::vector<int> runs(tasks.size());
+    runner.Run([&](TaskId task) { ++runs[task]; });
+    ASSERT_THAT(runs, Each(1));
+  }
+}
+
+TEST(StreamTasks, AnErrorInQueuingNamesTheTaskAndDrainsTheStream) {
+  const auto devices = OpenDevices(ParsePlaces("sim"), 0);
+  const auto stream = devices[0]->NewStream();
+  Runner runner(std::vector(3, Task{.stream = 0}), 1, {stream.get()});
+  int finished = 0;
+  const auto run = [&](TaskId task, int) {
+    if (task == 1) Fail(ErrorCode::kUnsupported, "no kernel");
+    stream->Launch("work", {}, [&] { ++finished; });
+  };
+  EXPECT_THAT([&] { runner.Run(run); },
+              ThrowsError(ErrorCode::kUnsupported, "<1>: no kernel"));
+  EXPECT_EQ(finished, 1);
+}
+
+TEST(StreamTasks, TimesTasksOnTheHostAndOnStreams) {
+  SimRunner runner({{}, {.after = {0}, .stream = 0}, {.stream = 2}}, 2, 0);
+  std::vector<double> milliseconds(3);
+  runner.Run([](TaskId) { std::this_thread::sleep_for(2ms); }, 60,
+             milliseconds);
+  EXPECT_THAT(milliseconds, Each(Ge(2)));
+}
+
+TEST(StreamTasks, AHungStreamIsNamedAndAborted) {
+  // The hang is met in draining the stream, and in waiting to run a host task.
+  for (TaskId last_watched : {0, 1}) {
+    HangingStream stream;
+    Runner runner({{.stream = 0},
+                   {.stream = 0},
+                   {.after = {0}},
+                   {.after = {last_watched}}},
+                  1, {&stream});
+    const auto run = [&](TaskId task, int) {
+      if (task == 1) stream.Hang();
+    };
+    EXPECT_THAT([&] { runner.Run(run, 0.5); },
+                ThrowsError(ErrorCode::kTimeout, "unfinished: <1>"));
+    EXPECT_FALSE(stream.hung());
+    EXPECT_NO_THROW(runner.Run([](TaskId, int) {}));
+  }
+}
+
+TEST(StreamTasks, AFeederStuckInTheDriverIsFreedByTheAbort) {
+  HangingStream stream;
+  stream.Hang();
+  Runner runner({{.stream = 0}}, 1, {&stream});
+  const auto run = [&](TaskId, int) {
+    while (stream.hung()) std::this_thread::sleep_for(1ms);
+  };
+  EXPECT_THAT([&] { runner.Run(run, 0.1); },
+              ThrowsError(ErrorCode::kTimeout, "unfinished: <0>"));
+}
+
+TEST(StreamTasks, GivesUpOnAStreamThatIgnoresTheAbort) {
+  HangingStream stream;
+  stream.Hang();
+  stream.IgnoreAbort();
+  Runner runner({{.stream = 0}}, 1, {&stream});
+  EXPECT_THAT([&] { runner.Run([](TaskId, int) {}, 0.1); },
+              ThrowsError(ErrorCode::kTimeout, "unfinished: <0>"));
+}
+
+TEST(StreamTasks, SlowWorkOnSimTimesOut) {
+  SimRunner runner(std::vector(1000, Task{.stream = 0}), 1, 0);
+  const auto slow = [](TaskId) { std::this_thread::sleep_for(20ms); };
+  EXPECT_THAT([&] { runner.Run(slow, 0.1); },
+              ThrowsError(ErrorCode::kTimeout, "unfinished: <0>"));
+  EXPECT_NO_THROW(runner.Run([](TaskId) {}));
+}
+
+TEST(StreamTasks, AStepAllocatesNothing) {
+  HangingStream a;
+  HangingStream b;
+  Runner runner(RandomGraph(100, 2, 0), 2, {&a, &b});
+  const int64_t before = AllocationsSoFar();
+  runner.Run([](TaskId, int) {});
+  EXPECT_EQ(AllocationsSoFar(), before);
+}
+
+TEST(StreamTasks, RefusesAScheduleWithTooManyStreams) {
+  EXPECT_THAT([] { const Runner runner({{.stream = 1}}, 1); },
+              ThrowsError(ErrorCode::kInvalidArgument, "needs 2 streams"));
+}
+
+}  // namespace
+}  // namespace weft::details
