@@ -1,0 +1,30 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+package(default_visibility = [
+    "//framework:__pkg__",
+    "//tests:__subpackages__",
+])
+
+weft_library(
+    name = "details",
+    srcs = glob([
+        "*.cc",
+        "handles/*.cc",
+        "passes/*.cc",
+    ]),
+    hdrs = glob([
+        "*.h",
+        "handles/*.h",
+        "passes/*.h",
+    ]),
+    implementation_deps = [
+        "//platform:backends",
+        "@weft_deps//:glog",
+    ],
+    deps = [
+        "//details/scheduler",
+        "//framework/core",
+        "//platform:device",
+        "//platform:thread_pool",
+    ],
+)

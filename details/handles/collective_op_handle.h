@@ -1,0 +1,42 @@
+// The base of the handles that change a value's layout by moving it between
+// devices. One handle covers all the devices, so none can be left waiting for
+// another that never comes.
+
+#ifndef WEFT_DETAILS_HANDLES_COLLECTIVE_OP_HANDLE_H_
+#define WEFT_DETAILS_HANDLES_COLLECTIVE_OP_HANDLE_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "weft/details/op_handle.h"
+
+namespace weft::details {
+
+class CollectiveOpHandle : public OpHandle {
+ public:
+  std::string Describe() const final;
+  Action Bind(const Binding& binding) const final;
+
+ protected:
+  // A cell of the table of conversions.
+  struct Conversion {
+    Collective::Kind collective;
+    Layout::Kind from;
+    Layout::Kind to;
+  };
+
+  CollectiveOpHandle(Conversion conversion, const Distributed& from,
+                     const Distributed& to);
+
+  int root() const { return collective_.root; }
+
+ private:
+  std::string variable_;
+  Collective collective_;  // Without its spans.
+  std::vector<int64_t> bounds_;
+};
+
+}  // namespace weft::details
+
+#endif  // WEFT_DETAILS_HANDLES_COLLECTIVE_OP_HANDLE_H_

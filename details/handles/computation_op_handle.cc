@@ -1,0 +1,107 @@
+#include "weft/details/handles/computation_op_handle.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::details {
+namespace {
+
+// The fraction of an op's work that a device does: as little as the smallest
+// fraction that it holds of any operand.
+double Share(const std::vector<TensorType>& parts,
+             const std::vector<TensorType>& wholes) {
+  double share = 1;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (wholes[i].size() == 0) continue;
+    share = std::min(share, static_cast<double>(parts[i].size()) /
+                                static_cast<double>(wholes[i].size()));
+  }
+  return share;
+}
+
+}  // namespace
+
+ComputationOpHandle::ComputationOpHandle(
+    const SsaGraph& graph, std::shared_ptr<const Computation> computation,
+    int device, std::vector<VarId> inputs, std::vector<VarId> outputs)
+    : OpHandle(device, std::move(inputs), std::move(outputs)),
+      computation_(std::move(computation)),
+      place_(graph.topology.places[device]),
+      input_types_(computation_->signature.inputs) {
+  for (size_t i = 0; i < input_types_.size(); ++i) {
+    const VarId var = this->inputs()[i];
+    if (var != kNoVar) input_types_[i] = graph.vars[var].type;
+  }
+  for (VarId var : this->outputs()) {
+    output_types_.push_back(graph.vars[var].type);
+  }
+  if (!factory()) {
+    Fail(ErrorCode::kUnsupported, computation_->description,
+         ": this op has no kernel for ", place_);
+  }
+}
+
+double ComputationOpHandle::flops() const {
+  const Signature& signature = computation_->signature;
+  if (!computation_->def->flops) return 0;
+  return computation_->def->flops(signature) *
+         std::min(Share(input_types_, signature.inputs),
+                  Share(output_types_, signature.outputs));
+}
+
+bool ComputationOpHandle::MayOverwrite(size_t input, size_t output) const {
+  const auto& pairs = computation_->def->in_place;
+  const std::pair<int, int> pair(input, output);
+  return std::ranges::find(pairs, pair) != pairs.end();
+}
+
+Action ComputationOpHandle::Bind(const Binding& binding) const {
+  PrepareContext prepare{computation_->signature, input_types_, output_types_,
+                         binding.threads, binding.stream};
+  Kernel kernel = factory()(prepare);
+  if (place_.backend == Backend::kSim) {
+    return Simulate(std::move(kernel), prepare.scratch_bytes, binding);
+  }
+  return {.run =
+              [kernel = std::move(kernel), binding](const Operands& operands) {
+                kernel({operands.inputs, operands.outputs, operands.scratch,
+                        binding.pool, binding.stream});
+              },
+          .scratch_bytes = prepare.scratch_bytes};
+}
+
+const KernelFactory& ComputationOpHandle::factory() const {
+  const OpDef& def = *computation_->def;
+  return place_.backend == Backend::kCuda ? def.cuda : def.cpu;
+}
+
+// Queues the CPU kernel, and tells the simulator what it touches. It will run
+// long after the scheduler has moved on, so it names itself in errors.
+Action ComputationOpHandle::Simulate(Kernel kernel, size_t scratch_bytes,
+                                     const Binding& binding) const {
+  auto run = [this, kernel = std::move(kernel), scratch_bytes, binding,
+              label = StrCat(Describe(), " on ", place_)](
+                 const Operands& operands) {
+    std::vector<Access> accesses = {{operands.scratch, scratch_bytes, true}};
+    for (size_t i = 0; i < inputs().size(); ++i) {
+      if (inputs()[i] == kNoVar) continue;
+      accesses.push_back({operands.inputs[i], input_types_[i].bytes(), false});
+    }
+    for (size_t i = 0; i < outputs().size(); ++i) {
+      accesses.push_back({operands.outputs[i], output_types_[i].bytes(), true});
+    }
+    const KernelContext context{operands.inputs, operands.outputs,
+                                operands.scratch, binding.pool};
+    binding.stream->Launch(label, std::move(accesses),
+                           [&kernel, &label, context] {
+                             try {
+                               kernel(context);
+                             } catch (...) {
+                               RethrowWithContext(label);
+                             }
+                           });
+  };
+  return {.run = std::move(run), .scratch_bytes = scratch_bytes};
+}
+
+}  // namespace weft::details

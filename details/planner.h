@@ -1,0 +1,37 @@
+// Turns a one-device Dataflow into a Plan for several devices, by running the
+// passes. A pure function: it opens no device.
+
+#ifndef WEFT_DETAILS_PLANNER_H_
+#define WEFT_DETAILS_PLANNER_H_
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "weft/details/passes/split_feeds.h"
+#include "weft/details/plan.h"
+#include "weft/framework/core/dataflow.h"
+
+namespace weft::details {
+
+struct PlanOptions {
+  Topology topology;
+
+  // The reduce strategy, rather than all-reduce.
+  bool own_updates = false;
+
+  // As ExecutorOptions::split.
+  std::optional<FeedAxes> split = {};
+
+  // Stops after this pass. The plan can then be reported, but not run.
+  std::string last_pass = {};
+};
+
+// `feeds` and `fetches` are those that `dataflow` was made with. The registry
+// that it was made with must outlive the plan.
+Plan MakePlan(Dataflow& dataflow, const TensorMap& feeds,
+              std::span<const std::string> fetches, const PlanOptions& options);
+
+}  // namespace weft::details
+
+#endif  // WEFT_DETAILS_PLANNER_H_

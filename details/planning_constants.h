@@ -1,0 +1,31 @@
+// The figures that planning goes by. None of them changes an answer.
+
+#ifndef WEFT_DETAILS_PLANNING_CONSTANTS_H_
+#define WEFT_DETAILS_PLANNING_CONSTANTS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::details {
+
+// Enough for any shape and most hyperparameters, and too little to notice in a
+// cached plan.
+inline constexpr int64_t kMaxFoldedElements = 256;
+
+// Reusing memory orders handles that could have run side by side. Below this
+// size the bytes saved are not worth that.
+inline constexpr size_t kMinReusedBytes = 1024;
+
+// One core's rough rates. Estimates only rank handles and decide when waking a
+// thread pays, so the order of magnitude is what matters.
+inline constexpr double kFlopsPerNanosecond = 50;
+inline constexpr double kBytesPerNanosecond = 10;
+inline constexpr double kNanosecondsPerHandle = 100;
+
+// Training needs two plans (full batches and the short last one) for each list
+// of fetches. The rest is for callers whose shapes vary.
+inline constexpr size_t kMaxCachedPlans = 32;
+
+}  // namespace weft::details
+
+#endif  // WEFT_DETAILS_PLANNING_CONSTANTS_H_

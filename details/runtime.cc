@@ -1,0 +1,79 @@
+#include "weft/details/runtime.h"
+
+#include <algorithm>
+
+#include "weft/platform/backends.h"
+
+namespace weft::details {
+namespace {
+
+std::vector<std::unique_ptr<Stream>> NewStreams(
+    const std::vector<std::shared_ptr<Device>>& devices) {
+  std::vector<std::unique_ptr<Stream>> streams;
+  streams.reserve(devices.size());
+  for (const auto& device : devices) streams.push_back(device->NewStream());
+  return streams;
+}
+
+void Grow(Buffer& buffer, Device& device, size_t bytes) {
+  if (buffer.size() >= bytes) return;
+  buffer = {};  // There may not be room for both.
+  buffer = Buffer(device.allocator(), bytes);
+}
+
+}  // namespace
+
+Runtime::Runtime(const Topology& topology, int threads, uint64_t seed)
+    : pool_(threads),
+      devices_(OpenDevices(topology.places, seed)),
+      arenas_(devices_.size()),
+      stream_scratch_(devices_.size()),
+      worker_scratch_(pool_.size()),
+      streams_(NewStreams(devices_)),
+      communicator_(OpenCommunicator(devices_, pool_)),
+      scheduler_(pool_, AllStreams()) {}
+
+Binding Runtime::BindingFor(int device) {
+  Binding binding{nullptr, nullptr, communicator_.get(), &no_workers_, 1};
+  if (device == kManyDevices) {
+    binding.stream = communicator_->stream();
+    return binding;
+  }
+  binding.device = devices_[device].get();
+  binding.stream = streams_[device].get();
+  if (binding.stream == nullptr) {
+    // The CPU devices work side by side, each on its share of the threads.
+    const auto cpus =
+        static_cast<int>(std::count(streams_.begin(), streams_.end(), nullptr));
+    binding.pool = &pool_;
+    binding.threads = (pool_.size() + cpus - 1) / cpus;
+  }
+  return binding;
+}
+
+void Runtime::ReserveArena(int device, size_t bytes) {
+  if (arenas_[device].size() >= bytes) return;
+  ++arena_generation_;
+  Grow(arenas_[device], *devices_[device], bytes);
+}
+
+void Runtime::ReserveScratch(int device, size_t bytes) {
+  if (streams_[device]) {
+    Grow(stream_scratch_[device], *devices_[device], bytes);
+  } else {
+    for (Buffer& buffer : worker_scratch_)
+      Grow(buffer, *devices_[device], bytes);
+  }
+}
+
+// Numbered as by Topology::StreamOf().
+std::vector<Stream*> Runtime::AllStreams() const {
+  std::vector<Stream*> all;
+  for (const auto& stream : streams_) {
+    if (stream) all.push_back(stream.get());
+  }
+  if (!all.empty()) all.push_back(communicator_->stream());
+  return all;
+}
+
+}  // namespace weft::details

@@ -1,0 +1,67 @@
+// What all of an executor's plans run on: the open devices with their streams
+// and working memory, the communicator, the pool and the scheduler. For one
+// thread at a time.
+
+#ifndef WEFT_DETAILS_RUNTIME_H_
+#define WEFT_DETAILS_RUNTIME_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "weft/details/op_handle.h"
+#include "weft/details/scheduler/scheduler.h"
+#include "weft/details/topology.h"
+
+namespace weft::details {
+
+class Runtime {
+ public:
+  Runtime(const Topology& topology, int threads, uint64_t seed);
+
+  const std::vector<std::shared_ptr<Device>>& devices() const {
+    return devices_;
+  }
+  Scheduler& scheduler() { return scheduler_; }
+
+  // For handles on `device`, which may be kManyDevices.
+  Binding BindingFor(int device);
+
+  // Plans run one at a time, so they share each device's arena and scratch.
+  // Both only grow, and lose their contents when they do.
+  void ReserveArena(int device, size_t bytes);
+  void ReserveScratch(int device, size_t bytes);
+
+  std::byte* arena(int device) const { return arenas_[device].data(); }
+
+  // Changes when an arena moves.
+  uint64_t arena_generation() const { return arena_generation_; }
+
+  // Work on a stream has the stream's scratch, and other work its worker's.
+  void* scratch(int device, int worker) const {
+    if (device == kManyDevices) return nullptr;
+    return (streams_[device] ? stream_scratch_[device]
+                             : worker_scratch_[worker])
+        .data();
+  }
+
+ private:
+  std::vector<Stream*> AllStreams() const;
+
+  // In the order of their dependence, which destruction reverses.
+  ThreadPool pool_;
+  ThreadPool no_workers_{1};  // For kernels that do not run in `pool_`.
+  std::vector<std::shared_ptr<Device>> devices_;
+  std::vector<Buffer> arenas_;          // By device.
+  std::vector<Buffer> stream_scratch_;  // By device.
+  std::vector<Buffer> worker_scratch_;
+  std::vector<std::unique_ptr<Stream>> streams_;  // By device; null on a CPU.
+  std::unique_ptr<Communicator> communicator_;
+  Scheduler scheduler_;
+
+  uint64_t arena_generation_ = 0;
+};
+
+}  // namespace weft::details
+
+#endif  // WEFT_DETAILS_RUNTIME_H_

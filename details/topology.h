@@ -1,0 +1,37 @@
+// The devices that a plan is made for. It is only a description: planning opens
+// no device.
+
+#ifndef WEFT_DETAILS_TOPOLOGY_H_
+#define WEFT_DETAILS_TOPOLOGY_H_
+
+#include <algorithm>
+#include <vector>
+
+#include "weft/details/scheduler/schedule.h"
+#include "weft/platform/place.h"
+
+namespace weft::details {
+
+// Where a device is expected: work that involves several.
+inline constexpr int kManyDevices = -1;
+
+struct Topology {
+  int size() const { return static_cast<int>(places.size()); }
+
+  // Each asynchronous device has a stream, numbered in device order. If there
+  // are any, collectives have the next.
+  int StreamOf(int device) const {
+    const bool many = device == kManyDevices;
+    const auto before = static_cast<int>(std::count_if(
+        places.begin(), many ? places.end() : places.begin() + device,
+        IsAsynchronous));
+    const bool has_stream = many ? before > 0 : IsAsynchronous(places[device]);
+    return has_stream ? before : Task::kNone;
+  }
+
+  std::vector<Place> places;
+};
+
+}  // namespace weft::details
+
+#endif  // WEFT_DETAILS_TOPOLOGY_H_

@@ -1,0 +1,21 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+weft_library(
+    name = "parallel_executor",
+    srcs = ["parallel_executor.cc"],
+    hdrs = ["parallel_executor.h"],
+    implementation_deps = [
+        "//details",
+        "//platform:backends",
+    ],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//framework/core",
+        "//operators",
+        "//platform:base",
+    ],
+)

@@ -1,0 +1,99 @@
+// Runs a one-device Program on several devices, and gives the one-device
+// answer.
+//
+//   Scope scope;
+//   ParallelExecutor executor(program, scope,
+//                             {.devices = ParsePlaces("cpu:0-3")});
+//   Tensor y = executor.Run({{"x", x}})[0];
+//
+// Thread-safe; calls take turns. Every failure is a weft::Error.
+
+#ifndef WEFT_FRAMEWORK_PARALLEL_EXECUTOR_H_
+#define WEFT_FRAMEWORK_PARALLEL_EXECUTOR_H_
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weft/framework/core/op_registry.h"
+#include "weft/framework/core/program.h"
+#include "weft/framework/core/reports.h"
+#include "weft/framework/core/scope.h"
+#include "weft/framework/core/tensor.h"
+#include "weft/operators/builtin_ops.h"
+#include "weft/platform/error.h"
+#include "weft/platform/place.h"
+
+namespace weft {
+
+enum class ReduceStrategy {
+  // Every device gets every gradient, and applies every update.
+  kAllReduce,
+  // Each update has one owner, which alone keeps the state that only the update
+  // reads, and broadcasts the rest.
+  kReduce,
+};
+
+struct ExecutorOptions {
+  // By default every GPU, or else the CPU.
+  std::vector<Place> devices = {};
+
+  // The size of the pool, the caller included; by default, the usable cores.
+  int threads = 0;
+
+  ReduceStrategy reduce = ReduceStrategy::kAllReduce;
+
+  // The feeds to divide among the devices, each with its axis. By default the
+  // first input's leading axis is the batch, and other feeds are split where
+  // they have an axis of its name or, if it has none, lead with its size.
+  std::optional<std::map<std::string, int>> split = {};
+
+  // Picks the schedule on sim.
+  uint64_t seed = 0;
+
+  // For one step. A CPU kernel that is running is never interrupted.
+  std::chrono::duration<double> timeout = std::chrono::seconds(300);
+
+  OpRegistry ops = BuiltinOps();
+};
+
+class ParallelExecutor {
+ public:
+  // Opens the devices, and gives `scope` the initial value of each persistent
+  // that it lacks. `scope` must outlive the executor.
+  ParallelExecutor(Program program, Scope& scope, ExecutorOptions options = {});
+  ParallelExecutor(ParallelExecutor&&) noexcept;
+  ParallelExecutor& operator=(ParallelExecutor&&) noexcept;
+  ~ParallelExecutor();
+
+  // Runs one step, and returns the last value of each of `fetches`; by default,
+  // of the program's outputs. Feeds must have their inputs' types. Each new
+  // combination of shapes and fetches is planned on first use.
+  //
+  // If `profile` is given, the step is timed and `*profile` overwritten.
+  //
+  // When it throws, nothing is still running and the executor can be used
+  // again, but some of the step's updates may have been applied.
+  std::vector<Tensor> Run(const TensorMap& feeds,
+                          const std::vector<std::string>& fetches = {},
+                          StepProfile* profile = nullptr);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+// Describes the plan that Run() would use. It opens no device, so the devices
+// need not exist. If `after_pass` names a pass, stops there.
+PlanReport ExplainPlan(const Program& program, const ExecutorOptions& options,
+                       const TensorMap& feeds,
+                       const std::vector<std::string>& fetches = {},
+                       const std::string& after_pass = {});
+
+}  // namespace weft
+
+#endif  // WEFT_FRAMEWORK_PARALLEL_EXECUTOR_H_
