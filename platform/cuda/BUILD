@@ -1,12 +1,82 @@
-load("//tools/build:rules.bzl", "weft_library")
+load("@weft_cuda//:defs.bzl", "NVCC")
+load("//tools/build:rules.bzl", "if_cuda", "weft_cuda_library", "weft_library")
 
 weft_library(
     name = "cuda",
-    srcs = ["no_cuda.cc"],
+    srcs = if_cuda(
+        ["backend.cc"],
+        ["no_cuda.cc"],
+    ),
     hdrs = ["backend.h"],
+    implementation_deps = if_cuda([
+        ":nccl",
+        ":stream",
+    ]),
     visibility = [
         "//platform:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = ["//platform:device"],
+)
+
+weft_library(
+    name = "grid",
+    hdrs = ["grid.h"],
+    visibility = ["//operators/cuda:__pkg__"],
+)
+
+# Streams, and what kernels are written with.
+weft_cuda_library(
+    name = "stream",
+    srcs = [
+        "accumulate.cu",
+        "accumulate.h",
+        "allocators.cc",
+        "blas.cc",
+        "library.cc",
+        "runtime.cc",
+        "stream.cc",
+    ],
+    hdrs = [
+        "allocators.h",
+        "blas.h",
+        "fault.h",
+        "launch.cuh",
+        "library.h",
+        "runtime.h",
+        "stream.h",
+    ],
+    local_defines = ['WEFT_CUDA_TOOLKIT=\\"%s\\"' % NVCC.removesuffix("/bin/nvcc")],
+    visibility = [
+        "//operators/cuda:__pkg__",
+        "//tests/cuda:__pkg__",
+    ],
+    deps = [
+        ":grid",
+        "//platform:base",
+        "//platform:device",
+    ],
+)
+
+weft_cuda_library(
+    name = "nccl",
+    srcs = [
+        "nccl_api.cc",
+        "nccl_calls.cc",
+        "nccl_calls.h",
+        "nccl_communicator.cc",
+        "nccl_ranks.cc",
+        "nccl_ranks.h",
+    ],
+    hdrs = [
+        "nccl_api.h",
+        "nccl_communicator.h",
+    ],
+    visibility = ["//tests/cuda:__pkg__"],
+    deps = [
+        ":stream",
+        "//platform:base",
+        "//platform:collective",
+        "//platform:device",
+    ],
 )

@@ -1,0 +1,24 @@
+// Collectives between distinct GPUs, by NCCL.
+//
+// Each Run() is one NCCL group over all ranks, on a stream for each GPU. Those
+// streams fork from the communicator's stream() and join it again. A failure or
+// an Abort() of that stream ends all work in flight, and leaves its outputs
+// undefined; the next Run() connects the GPUs afresh.
+
+#ifndef WEFT_PLATFORM_CUDA_NCCL_COMMUNICATOR_H_
+#define WEFT_PLATFORM_CUDA_NCCL_COMMUNICATOR_H_
+
+#include <memory>
+#include <span>
+
+#include "weft/platform/communicator.h"
+#include "weft/platform/cuda/nccl_api.h"
+
+namespace weft::cuda {
+
+std::unique_ptr<Communicator> NewNcclCommunicator(const NcclApi& nccl,
+                                                  std::span<const int> gpus);
+
+}  // namespace weft::cuda
+
+#endif  // WEFT_PLATFORM_CUDA_NCCL_COMMUNICATOR_H_

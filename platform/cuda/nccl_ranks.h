@@ -1,0 +1,63 @@
+// NCCL's communicator objects for a list of GPUs, from creation to shutdown.
+// For one thread at a time.
+//
+// They are non-blocking: NCCL does whatever might hang on threads of its own,
+// and this class polls for the outcome against a deadline.
+
+#ifndef WEFT_PLATFORM_CUDA_NCCL_RANKS_H_
+#define WEFT_PLATFORM_CUDA_NCCL_RANKS_H_
+
+#include <atomic>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "weft/platform/cuda/nccl_api.h"
+#include "weft/platform/function_ref.h"
+
+namespace weft::cuda {
+
+// Every method that throws has aborted all ranks first, which leaves them
+// closed. Open() may then be called again.
+class NcclRanks {
+ public:
+  // Another thread sets `interrupted` to make a wait here throw.
+  NcclRanks(const NcclApi& nccl, std::span<const int> gpus,
+            const std::atomic<bool>& interrupted);
+  ~NcclRanks() { Abort(); }
+
+  NcclRanks(const NcclRanks&) = delete;
+  NcclRanks& operator=(const NcclRanks&) = delete;
+
+  bool is_open() const { return !comms_.empty(); }
+  ncclComm_t operator[](int rank) const { return comms_[rank]; }
+
+  void Open();
+
+  // Makes `calls` as one group. On return their work is on its streams.
+  void Group(std::string_view action, FunctionRef<void()> calls);
+
+  // Returns once `done` is true. Throws if a rank fails or time runs out.
+  void Await(std::string_view action, FunctionRef<bool()> done);
+
+  void ThrowIfFailed();
+
+  // The orderly end, for when no work is in flight.
+  void Close();
+
+  // Stops work in flight, and frees everything.
+  void Abort() noexcept;
+
+ private:
+  // Whether no rank has a call going on in the background.
+  bool Settled(std::string_view action);
+
+  const NcclApi& nccl_;
+  std::vector<int> gpus_;
+  const std::atomic<bool>& interrupted_;
+  std::vector<ncclComm_t> comms_;
+};
+
+}  // namespace weft::cuda
+
+#endif  // WEFT_PLATFORM_CUDA_NCCL_RANKS_H_
