@@ -1,0 +1,39 @@
+#include "weft/operators/cuda/families.h"
+
+#include <utility>
+
+#include "weft/platform/cuda/runtime.h"
+#include "weft/platform/cuda/stream.h"
+
+namespace weft::cuda {
+namespace {
+
+// The first launch may wait for the GPU, so it must not meet a collective that
+// is half launched. Loading ahead would do too, but cuBLAS offers no way to.
+Kernel GuardFirstRun(Kernel kernel) {
+  return [kernel = std::move(kernel),
+          loaded = false](const KernelContext& context) mutable {
+    if (loaded) return kernel(context);
+    const auto lock = ExcludeCollectives();
+    kernel(context);
+    loaded = true;
+  };
+}
+
+}  // namespace
+
+void AddKernel(OpRegistry& ops, std::string_view type, KernelFactory factory) {
+  ops.AddCudaKernel(type,
+                    [factory = std::move(factory)](PrepareContext& context) {
+                      return GuardFirstRun(factory(context));
+                    });
+}
+
+Kernel ZeroKernel(const PrepareContext& context) {
+  return [&stream = CudaStream::From(context.stream),
+          bytes = context.outputs[0].bytes()](const KernelContext& run) {
+    stream.Zero(run.outputs[0], bytes);
+  };
+}
+
+}  // namespace weft::cuda

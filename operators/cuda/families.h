@@ -1,0 +1,27 @@
+// The files of CUDA kernels. Each adds its own to primitives that `ops` has,
+// with the helpers below.
+
+#ifndef WEFT_OPERATORS_CUDA_FAMILIES_H_
+#define WEFT_OPERATORS_CUDA_FAMILIES_H_
+
+#include <string_view>
+
+#include "weft/framework/core/kernel.h"
+#include "weft/framework/core/op_registry.h"
+
+namespace weft::cuda {
+
+void AddElementwiseKernels(OpRegistry& ops);
+void AddMatMulKernel(OpRegistry& ops);
+void AddReductionKernels(OpRegistry& ops);
+void AddTrainingKernels(OpRegistry& ops);
+
+// OpRegistry::AddCudaKernel(), for code that the driver loads on first use.
+void AddKernel(OpRegistry& ops, std::string_view type, KernelFactory factory);
+
+// Clears the only output: the result of a sum that has no terms.
+Kernel ZeroKernel(const PrepareContext& context);
+
+}  // namespace weft::cuda
+
+#endif  // WEFT_OPERATORS_CUDA_FAMILIES_H_
