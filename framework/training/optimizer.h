@@ -1,0 +1,45 @@
+// Optimizers, as a rewrite of a one-device program. Formulas and defaults are
+// PyTorch's.
+
+#ifndef WEFT_FRAMEWORK_TRAINING_OPTIMIZER_H_
+#define WEFT_FRAMEWORK_TRAINING_OPTIMIZER_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weft/framework/core/program.h"
+#include "weft/framework/training/gradients.h"
+
+namespace weft {
+
+enum class Optimizer { kSgd, kMomentum, kAdam, kAdamW };
+
+// "sgd", "momentum", "adam" or "adamw".
+std::string ToString(Optimizer optimizer);
+
+struct OptimizerOptions {
+  Optimizer kind = Optimizer::kAdam;
+  double learning_rate = 1e-3;
+  double momentum = 0.9;  // For kMomentum.
+
+  // By default 0.01 for kAdamW, and 0 for the others.
+  std::optional<double> weight_decay = {};
+
+  // Scales the gradients down, before weight decay, until their joint norm is
+  // at most this.
+  std::optional<double> clip_norm = {};
+};
+
+// Appends an update of each persistent in `gradients`, and returns the name of
+// the int64 persistent that counts the updates, "optimizer.step".
+//
+// The state of a parameter "w" is in persistents on its device: "w.velocity",
+// or "w.adam_m" and "w.adam_v". A name that is taken gets a number after it.
+std::string AddOptimizer(Program& program,
+                         const std::vector<Gradient>& gradients,
+                         const OptimizerOptions& options);
+
+}  // namespace weft
+
+#endif  // WEFT_FRAMEWORK_TRAINING_OPTIMIZER_H_
