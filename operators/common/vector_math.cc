@@ -1,0 +1,102 @@
+#include "weft/operators/common/vector_math.h"
+
+#include <Eigen/Core>
+#include <algorithm>
+
+#include "weft/operators/elementwise/functors.h"
+
+namespace weft::operators {
+namespace {
+
+// Eigen gives the unaligned ends of a dynamic array to scalar code, which
+// rounds differently. Blocks of a fixed size are all treated alike.
+constexpr int kBlock = 16;
+
+// The longest run that is summed without being halved.
+constexpr int64_t kPairwiseLeaf = 512;
+
+template <typename T>
+using Block = Eigen::Array<T, kBlock, 1>;
+
+template <typename T>
+Block<T> Load(const T* x) {
+  return Eigen::Map<const Block<T>>(x);
+}
+
+template <typename T>
+Block<T> LoadPadded(const T* x, int64_t count, T padding) {
+  Block<T> block = Block<T>::Constant(padding);
+  std::copy_n(x, count, block.data());
+  return block;
+}
+
+}  // namespace
+
+template <typename Functor, typename T>
+[[gnu::flatten]] void Transform(const T* x, int64_t count, T* y) {
+  for (; count >= kBlock; count -= kBlock, x += kBlock, y += kBlock) {
+    Eigen::Map<Block<T>>{y} = Functor{}(Load(x));
+  }
+  if (count > 0) {
+    const Block<T> rest = Functor{}(LoadPadded(x, count, T{1}));
+    std::copy_n(rest.data(), count, y);
+  }
+}
+
+template <typename T>
+T SumOf(const T* x, int64_t count) {
+  if (count > kPairwiseLeaf) {
+    const int64_t half = count / 2 / kBlock * kBlock;
+    return SumOf(x, half) + SumOf(x + half, count - half);
+  }
+  Block<T> sums = Block<T>::Zero();
+  for (; count >= kBlock; count -= kBlock, x += kBlock) sums += Load(x);
+  T sum = sums.sum();
+  for (int64_t i = 0; i < count; ++i) sum += x[i];
+  return sum;
+}
+
+template <typename T>
+void AddTo(const T* x, int64_t count, T* sums) {
+  for (; count >= kBlock; count -= kBlock, x += kBlock, sums += kBlock) {
+    Eigen::Map<Block<T>>{sums} += Load(x);
+  }
+  for (int64_t i = 0; i < count; ++i) sums[i] += x[i];
+}
+
+template <typename T>
+T MaxOf(const T* x, int64_t count) {
+  Block<T> maxima = Block<T>::Constant(x[0]);
+  for (; count >= kBlock; count -= kBlock, x += kBlock) {
+    maxima = maxima.max(Load(x));
+  }
+  T maximum = maxima.maxCoeff();
+  for (int64_t i = 0; i < count; ++i) maximum = std::max(maximum, x[i]);
+  return maximum;
+}
+
+template void Transform<functors::Exp>(const float*, int64_t, float*);
+template void Transform<functors::Exp>(const double*, int64_t, double*);
+template void Transform<functors::Log>(const float*, int64_t, float*);
+template void Transform<functors::Log>(const double*, int64_t, double*);
+template void Transform<functors::Sigmoid>(const float*, int64_t, float*);
+template void Transform<functors::Sigmoid>(const double*, int64_t, double*);
+template void Transform<functors::Sqrt>(const float*, int64_t, float*);
+template void Transform<functors::Sqrt>(const double*, int64_t, double*);
+template void Transform<functors::Tanh>(const float*, int64_t, float*);
+template void Transform<functors::Tanh>(const double*, int64_t, double*);
+
+template float SumOf(const float*, int64_t);
+template double SumOf(const double*, int64_t);
+template uint32_t SumOf(const uint32_t*, int64_t);
+template uint64_t SumOf(const uint64_t*, int64_t);
+
+template void AddTo(const float*, int64_t, float*);
+template void AddTo(const double*, int64_t, double*);
+template void AddTo(const uint32_t*, int64_t, uint32_t*);
+template void AddTo(const uint64_t*, int64_t, uint64_t*);
+
+template float MaxOf(const float*, int64_t);
+template double MaxOf(const double*, int64_t);
+
+}  // namespace weft::operators

@@ -1,0 +1,26 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+package(default_visibility = ["//operators:__subpackages__"])
+
+weft_library(
+    name = "elementwise",
+    srcs = [
+        "elementwise_ops.cc",
+        "kernels.cc",
+        "kernels.h",
+    ],
+    hdrs = ["elementwise_ops.h"],
+    copts = ["-fopenmp-simd"],
+    implementation_deps = [
+        ":functors",
+        "//operators/common",
+        "//operators/common:vector_math",
+    ],
+    deps = ["//framework/core"],
+)
+
+weft_library(
+    name = "functors",
+    hdrs = ["functors.h"],
+    deps = ["//operators:host_device"],
+)

@@ -1,0 +1,14 @@
+// Ops whose every output element comes from one element of each input.
+
+#ifndef WEFT_OPERATORS_ELEMENTWISE_ELEMENTWISE_OPS_H_
+#define WEFT_OPERATORS_ELEMENTWISE_ELEMENTWISE_OPS_H_
+
+#include "weft/framework/core/op_registry.h"
+
+namespace weft::operators {
+
+void RegisterElementwiseOps(OpRegistry& ops);
+
+}  // namespace weft::operators
+
+#endif  // WEFT_OPERATORS_ELEMENTWISE_ELEMENTWISE_OPS_H_

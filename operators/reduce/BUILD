@@ -1,0 +1,29 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+package(default_visibility = ["//operators:__subpackages__"])
+
+weft_library(
+    name = "reduce",
+    srcs = [
+        "reduce_ops.cc",
+        "sum_kernel.cc",
+        "sum_kernel.h",
+    ],
+    hdrs = ["reduce_ops.h"],
+    implementation_deps = [
+        ":summed_axes",
+        "//operators/common",
+        "//operators/common:vector_math",
+        "//operators/elementwise:functors",
+        "//platform:device",
+    ],
+    deps = ["//framework/core"],
+)
+
+weft_library(
+    name = "summed_axes",
+    srcs = ["summed_axes.cc"],
+    hdrs = ["summed_axes.h"],
+    implementation_deps = ["//operators/common"],
+    deps = ["//framework/core"],
+)

@@ -1,0 +1,14 @@
+// Sums over axes, and the reductions that are lowered to them.
+
+#ifndef WEFT_OPERATORS_REDUCE_REDUCE_OPS_H_
+#define WEFT_OPERATORS_REDUCE_REDUCE_OPS_H_
+
+#include "weft/framework/core/op_registry.h"
+
+namespace weft::operators {
+
+void RegisterReduceOps(OpRegistry& ops);
+
+}  // namespace weft::operators
+
+#endif  // WEFT_OPERATORS_REDUCE_REDUCE_OPS_H_

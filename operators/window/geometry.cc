@@ -1,0 +1,116 @@
+#include "weft/operators/window/geometry.h"
+
+#include <algorithm>
+#include <limits>
+#include <string>
+#include <utility>
+
+#include "weft/operators/common/chunks.h"
+#include "weft/operators/common/rules.h"
+
+namespace weft::operators {
+namespace {
+
+// Keeps the arithmetic here, and in the kernels, from overflowing.
+constexpr int64_t kMaxSize = std::numeric_limits<int32_t>::max();
+
+void CheckList(std::string_view name, const Shape& list, size_t length,
+               int64_t min) {
+  const auto in_range = [min](int64_t size) {
+    return size >= min && size <= kMaxSize;
+  };
+  if (list.size() != length || !std::ranges::all_of(list, in_range)) {
+    Fail(ErrorCode::kInvalidArgument, name, " must be ", length,
+         " numbers from ", min, " to ", kMaxSize, ", not ", list);
+  }
+}
+
+// `min` is the default too.
+Shape GetList(const Attributes& attributes, std::string_view name,
+              size_t length, int64_t min) {
+  Shape list = attributes.GetInts(name, Shape(length, min));
+  CheckList(name, list, length, min);
+  return list;
+}
+
+std::string GetAutoPad(const Attributes& attributes, const Shape& pads) {
+  std::string mode = attributes.GetString("auto_pad", "NOTSET");
+  if (mode == "NOTSET") return mode;
+  if (mode != "VALID" && mode != "SAME_UPPER" && mode != "SAME_LOWER") {
+    Fail(ErrorCode::kInvalidArgument,
+         "auto_pad must be NOTSET, VALID, SAME_UPPER or SAME_LOWER, not ",
+         Quoted(mode));
+  }
+  if (pads != Shape(pads.size(), 0)) {
+    Fail(ErrorCode::kInvalidArgument, "pads ", pads,
+         " cannot go with auto_pad ", mode);
+  }
+  return mode;
+}
+
+}  // namespace
+
+Geometry::Geometry(const Attributes& attributes, const Shape& x,
+                   Shape kernel_shape)
+    : kernel(std::move(kernel_shape)) {
+  if (x.size() < 3 || x.size() > 5) {
+    Fail(x.size() < 3 ? ErrorCode::kInvalidArgument : ErrorCode::kUnsupported,
+         "the input must be [batch, channels] and 1 to 3 spatial axes, not ",
+         x);
+  }
+  input.assign(x.begin() + 2, x.end());
+  CheckList("the input's spatial sizes", input, input.size(), 1);
+  CheckList("kernel_shape", kernel, input.size(), 1);
+  strides = GetList(attributes, "strides", input.size(), 1);
+  dilations = GetList(attributes, "dilations", input.size(), 1);
+  const Shape pads = GetList(attributes, "pads", 2 * input.size(), 0);
+  pads_before.assign(pads.begin(), pads.begin() + rank());
+  pads_after.assign(pads.begin() + rank(), pads.end());
+  const std::string auto_pad = GetAutoPad(attributes, pads);
+  const bool rounds_up =
+      GetFlag(attributes, "ceil_mode") && auto_pad == "NOTSET";
+
+  for (int axis = 0; axis < rank(); ++axis) {
+    const int64_t size = input[axis];
+    const int64_t stride = strides[axis];
+    const int64_t extent = (kernel[axis] - 1) * dilations[axis] + 1;
+    int64_t& before = pads_before[axis];
+    int64_t& after = pads_after[axis];
+    if (auto_pad.starts_with("SAME")) {
+      const int64_t last_start = (size - 1) / stride * stride;
+      const int64_t total = std::max<int64_t>(last_start + extent - size, 0);
+      before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+      after = total - before;
+    }
+    const int64_t room =
+        before + size + after - extent + (rounds_up ? stride - 1 : 0);
+    if (room < 0) {
+      Fail(ErrorCode::kInvalidArgument, "a window of ", kernel,
+           " with dilations ", dilations, " does not fit in ", x, " with pads ",
+           pads);
+    }
+    int64_t windows = room / stride + 1;
+    // Rounding up adds no window that would start beyond the input.
+    if (rounds_up && (windows - 1) * stride >= before + size) --windows;
+    output.push_back(windows);
+  }
+}
+
+Shape Geometry::OutputShape(int64_t batch, int64_t channels) const {
+  Shape shape = {batch, channels};
+  for (const int64_t size : output) shape.push_back(size);
+  return shape;
+}
+
+Geometry::Taps Geometry::TapsOf(int axis, int64_t window) const {
+  const int64_t start = window * strides[axis] - pads_before[axis];
+  const auto taps_before = [&](int64_t position) {
+    return std::clamp<int64_t>(
+        DivideRoundingUp(position - start, dilations[axis]), 0, kernel[axis]);
+  };
+  const int64_t skipped = taps_before(0);
+  return {start + skipped * dilations[axis],
+          taps_before(input[axis]) - skipped};
+}
+
+}  // namespace weft::operators
