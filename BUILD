@@ -1,0 +1,16 @@
+load("//tools/build:rules.bzl", "weft_library")
+
+# The library that embedders depend on.
+weft_library(
+    name = "weft",
+    hdrs = ["weft.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//framework:parallel_executor",
+        "//framework/core",
+        "//framework/io",
+        "//framework/training",
+        "//operators",
+        "//platform:base",
+    ],
+)

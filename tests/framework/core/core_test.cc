@@ -1,0 +1,193 @@
+#include <vector>
+
+#include "weft/framework/core/dataflow.h"
+#include "weft/framework/core/interpreter.h"
+#include "weft/operators/builtin_ops.h"
+#include "weft/tests/support/testing.h"
+
+namespace weft {
+namespace {
+
+using enum ErrorCode;
+constexpr DataType kFloat = DataType::kFloat32;
+
+Tensor Floats(const std::vector<float>& values) {
+  return Tensor::Of({std::ssize(values)}, values);
+}
+
+TEST(TensorTest, CopiesShareElementsAndClonesDoNot) {
+  Tensor original = Floats({1, 2});
+  const Tensor copy = original;
+  const Tensor clone = original.Clone();
+  original.elements<float>()[0] = 9;
+  EXPECT_EQ(copy, Floats({9, 2}));
+  EXPECT_EQ(clone, Floats({1, 2}));
+}
+
+TEST(TensorTest, BorrowUsesTheCallersMemory) {
+  std::vector<int32_t> memory = {1, 2, 3, 4};
+  const Tensor tensor =
+      Tensor::Borrow({DataType::kInt32, {2, 2}}, memory.data());
+  memory[3] = 7;
+  EXPECT_EQ(tensor, Tensor::Of<int32_t>({2, 2}, {1, 2, 3, 7}));
+}
+
+TEST(TensorTest, RefusesWhatCannotBe) {
+  EXPECT_THAT([] { Tensor({kFloat, {2, -1}}).size(); },
+              ThrowsError(kInvalidArgument, "negative"));
+  EXPECT_THAT([] { Tensor({kFloat, {1LL << 40, 0, 1LL << 40}}).size(); },
+              ThrowsError(kInvalidArgument, "too large"));
+  EXPECT_THAT([] { Tensor::Of<float>({3}, {1, 2}); },
+              ThrowsError(kInvalidArgument, "2 elements do not make"));
+  EXPECT_THAT([] { Floats({1}).elements<double>(); },
+              ThrowsError(kInvalidArgument, "expected float64"));
+  EXPECT_THAT([] { Floats({1, 2}).Reshaped({3}); },
+              ThrowsError(kInvalidArgument, "float32[3]"));
+}
+
+TEST(AttributesTest, GettersCheckTheKind) {
+  const Attributes attributes = {{"axis", 2}, {"mode", "same"}};
+  EXPECT_EQ(attributes.GetFloat("axis"), 2.0);
+  EXPECT_EQ(attributes.GetInt("group", 1), 1);
+  EXPECT_THAT([&] { attributes.GetInt("mode", 0); },
+              ThrowsError(kInvalidArgument, "'mode' must be an integer"));
+  EXPECT_THAT([&] { attributes.GetInts("pads"); },
+              ThrowsError(kInvalidArgument, "'pads' is missing"));
+}
+
+TEST(ProgramTest, RefusesBadNamesAndStaysAsItWas) {
+  Program program;
+  program.AddInput({"x", kFloat, {"batch"}});
+  const Program before = program;
+  EXPECT_THAT([&] { program.AddInput({"x"}); },
+              ThrowsError(kInvalidArgument, "'x' is declared twice"));
+  EXPECT_THAT([&] { program.AddOp({"Neg", {"z\n"}, {"y"}}); },
+              ThrowsError(kInvalidArgument, "reads 'z\\x0a'"));
+  EXPECT_THAT([&] { program.AddOp({"Two", {"x"}, {"y", "y"}}); },
+              ThrowsError(kInvalidArgument, "writes 'y' twice"));
+  EXPECT_THAT([&] { program.AddOutput("y"); },
+              ThrowsError(kInvalidArgument, "'y' is not a variable"));
+  EXPECT_EQ(program, before);
+  EXPECT_EQ(program.UnusedName("x"), "x_2");
+}
+
+TEST(OpRegistryTest, ListsEveryUnknownOpAtOnce) {
+  Program program;
+  program.AddInput({"x"});
+  for (const char* type : {"Foo", "Relu", "Bar", "Foo"}) {
+    program.AddOp({type, {"x"}, {"x"}});
+  }
+  EXPECT_THAT([&] { BuiltinOps().CheckKnows(program); },
+              ThrowsError(kUnsupported, "unknown ops: 'Bar', 'Foo'"));
+}
+
+TEST(OpRegistryTest, RefusesTakenAndIncompleteDefinitions) {
+  OpRegistry ops = BuiltinOps();
+  OpDef def = *ops.Find("Relu");
+  EXPECT_THAT([&] { ops.Add(def); }, ThrowsError(kInvalidArgument, "taken"));
+  EXPECT_THAT([&] { ops.Add({"New"}); },
+              ThrowsError(kInvalidArgument, "shape rule"));
+  def.type = "New";
+  ops.Add(def);
+  EXPECT_NE(ops.Find("New"), nullptr);
+  EXPECT_EQ(BuiltinOps().Find("New"), nullptr);
+}
+
+TEST(ScopeTest, KeepsItsOwnCopy) {
+  Scope scope;
+  Tensor value = Floats({1});
+  scope.Set("w", value);
+  value.elements<float>()[0] = 2;
+  scope.Get("w").elements<float>()[0] = 3;
+  EXPECT_EQ(scope.Get("w"), Floats({1}));
+  EXPECT_EQ(scope.Names(), std::vector<std::string>{"w"});
+  EXPECT_THAT([&] { scope.Get("v"); }, ThrowsError(kNotFound, "'v'"));
+}
+
+// y = (x + a) * (x + a), by way of a reassigned h; then a and b swap.
+Program Swapping() {
+  Program program;
+  program.AddInput({"x", kFloat, {"batch"}});
+  program.AddPersistent({"a", Floats({1})});
+  program.AddPersistent({"b", Floats({10})});
+  program.AddOp({"Add", {"x", "a"}, {"h"}});
+  program.AddOp({"Mul", {"h", "h"}, {"h"}});
+  program.AddOp({"Identity", {"h"}, {"y"}});
+  program.AddOp({"Identity", {"a"}, {"old_a"}});
+  program.AddOp({"Identity", {"b"}, {"a"}});
+  program.AddOp({"Identity", {"old_a"}, {"b"}});
+  program.AddOutput("y");
+  return program;
+}
+
+void ExpectSwaps(const Program& program) {
+  Scope scope;
+  const TensorMap feeds = {{"x", Floats({1, 2, 3})}};
+  EXPECT_EQ(Interpret(program, BuiltinOps(), scope, feeds)[0],
+            Floats({4, 9, 16}));
+  EXPECT_EQ(scope.Get("a"), Floats({10}));
+  EXPECT_EQ(Interpret(program, BuiltinOps(), scope, feeds, {"h", "a", "b"}),
+            (std::vector{Floats({121, 144, 169}), Floats({1}), Floats({10})}));
+}
+
+TEST(InterpreterTest, RunsOpsInOrderAndKeepsPersistents) {
+  ExpectSwaps(Swapping());
+}
+
+TEST(InterpreterTest, ChecksOpsAgainstTheirDefinitions) {
+  auto running = [](const Op& op) {
+    return [op] {
+      Program program = Swapping();
+      program.AddOp(op);
+      Scope scope;
+      Interpret(program, BuiltinOps(), scope, {{"x", Floats({1, 2})}});
+    };
+  };
+  EXPECT_THAT(running({"Add", {"x"}, {"z"}, {}, "sum"}),
+              ThrowsError(kInvalidArgument,
+                          "Add 'sum' (writing 'z'): the number "
+                          "of inputs of Add must be 2, not 1"));
+  EXPECT_THAT(
+      running({"Add", {"", "x"}, {"z"}}),
+      ThrowsError(kInvalidArgument, "input 0 of Add cannot be left out"));
+  EXPECT_THAT(running({"Neg", {"x"}, {"z"}, {{"axis", 0}}}),
+              ThrowsError(kUnsupported, "no attribute 'axis'"));
+  EXPECT_THAT(running({"Neg", {"x"}, {"a"}}),
+              ThrowsError(kInvalidArgument, "leaves a float32[2] in it"));
+}
+
+TEST(DataflowTest, ToProgramMeansTheSameForOtherSizes) {
+  const Program program = Swapping();
+  const OpRegistry ops = BuiltinOps();
+  const TensorMap example = {{"x", Floats({0, 0})}};
+  ExpectSwaps(Dataflow(program, ops, example, program.outputs()).ToProgram());
+}
+
+TEST(DataflowTest, AssignmentsTakeEffectTogether) {
+  Program program;
+  program.AddPersistent({"a", Floats({1})});
+  program.AddPersistent({"b", Floats({2})});
+  const OpRegistry ops = BuiltinOps();
+  const TensorMap no_feeds;
+  Dataflow dataflow(program, ops, no_feeds, {});
+  dataflow.Assign("a", dataflow.Initial("b"));
+  dataflow.Assign("b", dataflow.Initial("a"));
+  Scope scope;
+  EXPECT_EQ(Interpret(dataflow.ToProgram(), ops, scope, {}, {"a", "b"}),
+            (std::vector{Floats({2}), Floats({1})}));
+}
+
+TEST(DataflowTest, NeedsNoFeedForOpsThatItDrops) {
+  Program program = Swapping();
+  program.AddInput({"labels", kFloat, {"batch"}});
+  program.AddOp({"Sub", {"y", "labels"}, {"error"}});
+  const OpRegistry ops = BuiltinOps();
+  const TensorMap feeds = {{"x", Floats({0})}};
+  EXPECT_EQ(Dataflow(program, ops, feeds, program.outputs()).nodes().size(), 6);
+  const std::vector<std::string> roots = {"error"};
+  EXPECT_THAT([&] { Dataflow(program, ops, feeds, roots).num_values(); },
+              ThrowsError(kInvalidArgument, "input 'labels' was not fed"));
+}
+
+}  // namespace
+}  // namespace weft
