@@ -5,9 +5,12 @@
 #include "weft/operators/window/conv_kernels.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <optional>
+#include <string_view>
+#include <type_traits>
 
 #include "weft/operators/common/kernels.h"
 #include "weft/operators/common/onednn.h"
@@ -37,6 +40,12 @@ Format Plain(const Shape& shape) {
 
 Format Any(const Shape& shape) {
   return {shape, dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+}
+
+Format ChannelsLast(const Shape& shape) {
+  using Tag = dnnl::memory::format_tag;
+  constexpr std::array kTags = {Tag::nwc, Tag::nhwc, Tag::ndhwc};
+  return {shape, dnnl::memory::data_type::f32, kTags[shape.size() - 3]};
 }
 
 // The divisor of `batch` that is nearest to `ideal` in ratio. Equal tiles can
@@ -84,26 +93,43 @@ struct Tile {
   }
 
   auto Forward(const OneDnn& onednn, bool biased) const {
-    return dnnl::convolution_forward::primitive_desc(
-        onednn.engine(), dnnl::prop_kind::forward_training,
-        dnnl::algorithm::convolution_direct, Any(x), Any(w),
-        biased ? bias : Format(), Any(y), geometry.strides, gaps,
-        geometry.pads_before, geometry.pads_after, onednn.attributes());
+    return Fastest([&](const Format& source, const Format& result) {
+      return dnnl::convolution_forward::primitive_desc(
+          onednn.engine(), dnnl::prop_kind::forward_training,
+          dnnl::algorithm::convolution_direct, source, Any(w),
+          biased ? bias : Format(), result, geometry.strides, gaps,
+          geometry.pads_before, geometry.pads_after, onednn.attributes());
+    });
   }
 
   auto BackwardData(const OneDnn& onednn) const {
-    return dnnl::convolution_backward_data::primitive_desc(
-        onednn.engine(), dnnl::algorithm::convolution_direct, Any(x), Any(w),
-        Any(y), geometry.strides, gaps, geometry.pads_before,
-        geometry.pads_after, Forward(onednn, false), onednn.attributes());
+    return Fastest([&](const Format& source, const Format& result) {
+      return dnnl::convolution_backward_data::primitive_desc(
+          onednn.engine(), dnnl::algorithm::convolution_direct, source, Any(w),
+          result, geometry.strides, gaps, geometry.pads_before,
+          geometry.pads_after, Forward(onednn, false), onednn.attributes());
+    });
   }
 
   auto BackwardWeights(const OneDnn& onednn, bool biased) const {
-    return dnnl::convolution_backward_weights::primitive_desc(
-        onednn.engine(), dnnl::algorithm::convolution_direct, Any(x), Any(w),
-        biased ? bias : Format(), Any(y), geometry.strides, gaps,
-        geometry.pads_before, geometry.pads_after, Forward(onednn, biased),
-        onednn.attributes());
+    return Fastest([&](const Format& source, const Format& result) {
+      return dnnl::convolution_backward_weights::primitive_desc(
+          onednn.engine(), dnnl::algorithm::convolution_direct, source, Any(w),
+          biased ? bias : Format(), result, geometry.strides, gaps,
+          geometry.pads_before, geometry.pads_after, Forward(onednn, biased),
+          onednn.attributes());
+    });
+  }
+
+  // Left to choose, oneDNN falls back on its slow reference code for some
+  // groups and paddings that it has fast code for when channels come last.
+  template <typename Describe>
+  std::invoke_result_t<Describe, Format, Format> Fastest(
+      const Describe& describe) const {
+    const auto chosen = describe(Any(x), Any(y));
+    return std::string_view(chosen.impl_info_str()).starts_with("ref")
+               ? describe(ChannelsLast(x), ChannelsLast(y))
+               : chosen;
   }
 
   Geometry geometry;
