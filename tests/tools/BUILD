@@ -1,0 +1,23 @@
+load("//tools/build:rules.bzl", "weft_test")
+
+weft_test(
+    name = "command_test",
+    size = "medium",
+    srcs = [
+        "command_fixture.cc",
+        "command_fixture.h",
+        "inspect_test.cc",
+        "run_test.cc",
+        "train_test.cc",
+    ],
+    data = ["//tools:weft"],
+    deps = [
+        "//framework/core",
+        "//framework/io",
+        "//operators",
+        "//platform:base",
+        "//tests/framework/training:fixture_training",
+        "//tests/support",
+        "@weft_deps//:json",
+    ],
+)

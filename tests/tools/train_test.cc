@@ -1,0 +1,242 @@
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <csignal>
+#include <sstream>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "weft/tests/framework/training/fixture_training.h"
+#include "weft/tests/tools/command_fixture.h"
+
+namespace weft {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+class TrainTest : public CommandTest {
+ protected:
+  static std::string TrainOnImages(const std::string& model) {
+    return "train fixtures/" + model +
+           ".onnx --feed x=fixtures/images.npy --scale x=0.00392157 --labels "
+           "fixtures/labels.npy --batch 16 ";
+  }
+
+  // Also checks that every line is whole, and that steps count from 1.
+  std::vector<double> LoggedLosses() const {
+    std::vector<double> losses;
+    std::istringstream lines(Read("log"));
+    for (std::string line; std::getline(lines, line);) {
+      const nlohmann::json entry = nlohmann::json::parse(line);
+      const nlohmann::json& loss = entry.at("loss");
+      losses.push_back(loss.is_null() ? NAN : loss.get<double>());
+      EXPECT_EQ(entry.at("step").get<size_t>(), losses.size());
+      EXPECT_GE(entry.at("ms").get<double>(), 0);
+    }
+    return losses;
+  }
+
+  // The loss is the mean of x - target, whatever w is.
+  void WriteMeanModel() const {
+    WriteModel(R"(
+        input x: float32[batch]
+        input target: float32[batch]
+        parameter w = float32[] {1}
+        zero = Sub(w, w)
+        error = Sub(x, target)
+        error = Add(error, zero)
+        mean = ReduceMean(error) {keepdims = 0})");
+    WriteTensor("x", Tensor::Of<float>({5}, {2, 3, 4, 5, 6}));
+    WriteTensor("ones", Tensor::Filled({DataType::kInt64, {5}}, 1));
+  }
+};
+
+TEST_F(TrainTest, FollowsPyTorchsLossesWithEachOptimizer) {
+  const std::vector<std::pair<FixtureCase, std::string>> cases = {
+      {{"cnn", "torchscript", "adam"}, "--devices cpu:0-1"},
+      {{"cnn", "dynamo", "sgd"}, "--optimizer sgd --lr 0.1 --threads 1"},
+      {{"mlp", "torchscript", "momentum"},
+       "--optimizer momentum --lr 0.05 --weight-decay 0.01 --devices sim:0-2"},
+      {{"mlp", "torchscript", "momentum"},
+       "--optimizer sgd --momentum 0.9 --lr 0.05 --weight_decay 0.01"},
+      {{"mlp", "dynamo", "adamw"},
+       "--optimizer adamw --weight_decay 0.1 --devices cpu:0-7"},
+      {{"mlp", "torchscript", "adam_clip"},
+       "--weight_decay 0.01 --clip_norm 0.05 --devices cpu:0-2 --reduce "
+       "reduce"},
+  };
+  for (const auto& [fixture, flags] : cases) {
+    const nlohmann::json result =
+        JsonOutput(TrainOnImages(fixture.model + "_" + fixture.exporter) +
+                   "--noshuffle --steps 20 --log log " + flags);
+    const std::vector<double> losses = LoggedLosses();
+    ASSERT_TRUE(FollowsPyTorch(fixture, losses)) << flags;
+    EXPECT_EQ(result.at("steps").get<int>(), 20);
+    EXPECT_EQ(result.at("loss").get<double>(), losses.back());
+  }
+}
+
+TEST_F(TrainTest, TheSavedModelScoresWhatTheHeldOutDataDid) {
+  const nlohmann::json result = JsonOutput(
+      TrainOnImages("mlp_dynamo") +
+      "--epochs 4 --lr 0.01 --devices cpu:0-1 --out trained.onnx "
+      "--eval_feed fixtures/images.npy --eval_labels fixtures/labels.npy");
+  Output(
+      "run trained.onnx --feed fixtures/images.npy --scale 0.00392157 --out "
+      "y.safetensors");
+  const auto logits = ReadBack("y.safetensors").ToVector<double>();
+  const auto labels = ReadBack("fixtures/labels.npy").ToVector<int64_t>();
+  double loss = 0;
+  double accuracy = 0;
+  auto row = logits.begin();
+  for (const int64_t label : labels) {
+    double sum = 0;
+    for (int c = 0; c < 10; ++c) sum += std::exp(row[c]);
+    loss += (std::log(sum) - row[label]) / 69;
+    if (std::max_element(row, row + 10) - row == label) accuracy += 1.0 / 69;
+    row += 10;
+  }
+  EXPECT_LT(loss, 2);  // It starts at about ln 10.
+  EXPECT_NEAR(result.at("eval_loss").get<double>(), loss, 1e-5);
+  EXPECT_NEAR(result.at("eval_accuracy").get<double>(), accuracy, 1e-9);
+}
+
+TEST_F(TrainTest, SaysWhatItTrainsAndSavesParametersByName) {
+  WriteModel(R"(
+      input x: float32[batch, 1]
+      parameter w = float32[1, 2] filled 0
+      parameter b = float32[2] filled 0
+      h = Gemm(x, w, b)
+      y = Softmax(h)
+      output y)");
+  WriteTensor("x", Tensor::Of<float>({3}, {2, 7, 9}));
+  WriteTensor("y", Tensor::Of<int32_t>({3, 1}, {1, -100, -100}));
+  EXPECT_THAT(
+      Output("train m.weft --feed x --labels y --optimizer sgd --lr 1 --freeze "
+             "b --devices cpu:0-1 --eval_feed x --eval_labels y --out "
+             "p.safetensors"),
+      ::testing::AllOf(HasSubstr("on cpu:0-1"),
+                       HasSubstr("2 weights in 1 tensor (and 1 fixed)"),
+                       HasSubstr("comes from Softmax"),
+                       // ln 2, and ln(1 + e^-4).
+                       HasSubstr("epoch 1  step 1  loss 0.6931  held-out loss "
+                                 "0.0181  accuracy 100.00%")));
+  EXPECT_THAT(ReadBack("p.safetensors#w"),
+              TensorNear(Tensor::Of<float>({1, 2}, {-1, 1})));
+  EXPECT_EQ(ReadBack("p.safetensors#b"), Tensor::Of<float>({2}, {0, 0}));
+}
+
+TEST_F(TrainTest, StepsGoOnIntoFurtherEpochsAndUseTheShortBatch) {
+  WriteMeanModel();
+  const nlohmann::json result = JsonOutput(
+      "train m.weft --feed x=x --labels ones --loss mean --batch 2 --steps 4 "
+      "--noshuffle --log log --eval_feed x=x --eval_labels ones");
+  EXPECT_THAT(LoggedLosses(), ElementsAre(1.5, 3.5, 5, 1.5));
+  EXPECT_EQ(result.at("eval_loss").get<double>(), 3);
+  EXPECT_TRUE(result.at("eval_accuracy").is_null());
+}
+
+TEST_F(TrainTest, EachEpochIsAnotherSeededShuffleOfAllRows) {
+  WriteMeanModel();
+  const auto order = [&](int seed) {
+    Output(
+        StrCat("train m.weft --feed x=x,target=ones --loss mean --batch 1 "
+               "--epochs 2 --log log --seed ",
+               seed));
+    return LoggedLosses();
+  };
+  const std::vector<double> rows = order(1);
+  ASSERT_EQ(rows.size(), 10);
+  const std::vector<double> first(rows.begin(), rows.begin() + 5);
+  const std::vector<double> second(rows.begin() + 5, rows.end());
+  EXPECT_THAT(first, ::testing::UnorderedElementsAre(1, 2, 3, 4, 5));
+  EXPECT_THAT(second, ::testing::UnorderedElementsAreArray(first));
+  EXPECT_NE(first, second);
+  EXPECT_EQ(order(1), rows);
+  EXPECT_NE(order(2), rows);
+}
+
+TEST_F(TrainTest, RefusesBeforeTheFirstStepAndTouchesNoFile) {
+  Write("log", "an earlier log");
+  Write("out.onnx", "an earlier model");
+  const auto refused = [&](const std::string& flags, const char* message) {
+    ExpectRefusal(
+        TrainOnImages("mlp_torchscript") + "--log log --out out.onnx " + flags,
+        message);
+  };
+  WriteTensor("few", Tensor::Filled({DataType::kInt64, {68}}, 0));
+  WriteTensor("high", Tensor::Filled({DataType::kUint8, {69}}, 10));
+  WriteTensor("halves", Tensor::Filled({DataType::kFloat32, {69}}, 0.5));
+  WriteTensor("ignored", Tensor::Filled({DataType::kInt8, {69}}, -100));
+  refused("--labels few", "int64[68], but the feeds and the output call for");
+  refused("--labels high", "is 10, but the model's classes are 0 to 9");
+  refused("--labels halves", "is 0.5, which does not fit");
+  refused("--labels ignored", "every label is -100");
+  refused("--eval_feed fixtures/images.npy", "needs --eval_labels");
+  refused("--eval_labels few", "needs --eval_feed");
+  refused("--eval_feed few --eval_labels few", "--eval_feed 'few'");
+  refused("--eval_feed fixtures/images.npy --eval_labels high",
+          "--eval_labels 'high'");
+  refused("--out nowhere/out.onnx", "--out");
+  refused("--out out.pt", "a .onnx or .safetensors file");
+  refused("--log nowhere/log", "--log");
+  refused("--log fixtures/labels.npy", "would overwrite");
+  refused("--optimizer lion", "sgd, momentum, adam or adamw");
+  refused("--momentum 0.5", "does not apply to adam");
+  refused("--loss hinge", "cross_entropy or a variable of the model");
+  refused("--freeze .", "nothing to train");
+  refused("--split y", "'y'");
+  ExpectRefusal(
+      "train fixtures/mlp_torchscript.onnx --feed fixtures/images.npy",
+      "needs --labels");
+  EXPECT_EQ(Read("log"), "an earlier log");
+  EXPECT_EQ(Read("out.onnx"), "an earlier model");
+}
+
+TEST_F(TrainTest, FailsAtTheStepWhereTheLossIsNotFinite) {
+  // w goes from 1 to -1.
+  WriteModel("parameter w = float32[] {1}\nloss = Log(w)");
+  const Outcome outcome = Weft(
+      "train m.weft --loss loss --optimizer sgd --lr 2 --steps 5 --log log "
+      "--out p.safetensors");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("the loss is nan at step 2"));
+  EXPECT_THAT(LoggedLosses(), ElementsAre(0, ::testing::IsNan()));
+  EXPECT_FALSE(Exists("p.safetensors"));
+}
+
+TEST_F(TrainTest, RunningOutOfSpaceLeavesNothingHalfWritten) {
+  const std::string train = "ulimit -f 8; exec weft " +
+                            TrainOnImages("mlp_torchscript") + ">/dev/null ";
+  Write("out.onnx", "an earlier model");
+  EXPECT_EQ(Shell(train + "--out out.onnx").status, 1);
+  EXPECT_EQ(Read("out.onnx"), "an earlier model");
+
+  EXPECT_EQ(Shell(train + "--steps 1000 --log log").status, 1);
+  EXPECT_THAT(LoggedLosses(), ::testing::Not(::testing::IsEmpty()));
+  EXPECT_THAT(Read("log"), ::testing::EndsWith("}\n"));
+}
+
+TEST_F(TrainTest, StopsAfterTheStepWhenInterrupted) {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    Write("log", "");
+    const pid_t process =
+        Start("exec weft " + TrainOnImages("mlp_torchscript") +
+              "--steps 1000000000 --log log --out out.onnx");
+    while (Read("log").empty() && Read("stderr").find("weft:") != 0) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    kill(process, signal);
+    const Outcome outcome = Wait(process);
+    EXPECT_EQ(outcome.status, 3);
+    EXPECT_THAT(outcome.err, HasSubstr(StrCat("interrupted after step ",
+                                              LoggedLosses().size(), ";")));
+    EXPECT_FALSE(Exists("out.onnx"));
+    Write("stderr", "");
+  }
+}
+
+}  // namespace
+}  // namespace weft

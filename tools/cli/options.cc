@@ -1,0 +1,154 @@
+#include "weft/tools/cli/options.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <system_error>
+
+#include "weft/framework/io/atomic_file.h"
+#include "weft/platform/backends.h"
+#include "weft/platform/error.h"
+#include "weft/platform/thread_pool.h"
+#include "weft/tools/cli/flags.h"
+
+namespace weft::cli {
+namespace {
+
+// Well above any machine's cores, and well below its limit on threads.
+constexpr int kMaxThreads = 1024;
+
+Optimizer OptimizerFromFlags() {
+  for (const Optimizer kind : {Optimizer::kSgd, Optimizer::kMomentum,
+                               Optimizer::kAdam, Optimizer::kAdamW}) {
+    if (ToString(kind) != FLAGS_optimizer) continue;
+    if (!Given("momentum") || kind == Optimizer::kMomentum) return kind;
+    // As in PyTorch, where the two are one optimizer.
+    if (kind == Optimizer::kSgd) return Optimizer::kMomentum;
+    Fail(ErrorCode::kInvalidArgument, "--momentum does not apply to ", kind,
+         "; use --optimizer momentum");
+  }
+  RefuseValue("optimizer", "sgd, momentum, adam or adamw", FLAGS_optimizer);
+}
+
+// Every path that the data flags may mean, with and without NAME= and #KEY.
+std::vector<std::string> DataPaths() {
+  std::vector<std::string> paths;
+  for (const std::string& item :
+       SplitList(StrCat(FLAGS_feed, ',', FLAGS_eval_feed, ',', FLAGS_labels,
+                        ',', FLAGS_eval_labels))) {
+    for (const std::string& spec : {item, item.substr(item.find('=') + 1)}) {
+      paths.push_back(spec);
+      paths.push_back(spec.substr(0, spec.rfind('#')));
+    }
+  }
+  return paths;
+}
+
+// Neither need exist.
+bool IsSameFile(const std::string& a, const std::string& b) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const auto resolved = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  return !b.empty() && !resolved(a).empty() && resolved(a) == resolved(b);
+}
+
+}  // namespace
+
+ExecutorOptions ExecutorOptionsFromFlags() {
+  CheckRange("threads", FLAGS_threads, 1, kMaxThreads);
+  CheckPositive("timeout", FLAGS_timeout);
+  ExecutorOptions options{
+      .threads = Given("threads") ? FLAGS_threads : AvailableCores(),
+      .seed = FLAGS_seed,
+      .timeout = std::chrono::duration<double>(FLAGS_timeout)};
+  if (FLAGS_reduce == "reduce") {
+    options.reduce = ReduceStrategy::kReduce;
+  } else if (FLAGS_reduce != "all_reduce") {
+    RefuseValue("reduce", "all_reduce or reduce", FLAGS_reduce);
+  }
+  try {
+    options.devices =
+        Given("devices") ? ParsePlaces(FLAGS_devices) : DefaultPlaces();
+  } catch (...) {
+    RethrowWithContext("--devices");
+  }
+  return options;
+}
+
+TrainingOptions TrainingOptionsFromFlags() {
+  CheckNotNegative("lr", FLAGS_lr);
+  CheckNotNegative("momentum", FLAGS_momentum);
+  CheckNotNegative("weight_decay", FLAGS_weight_decay);
+  CheckPositive("clip_norm", FLAGS_clip_norm);
+  TrainingOptions options{.class_axis = FLAGS_class_axis,
+                          .optimizer = {.kind = OptimizerFromFlags()},
+                          .freeze = FLAGS_freeze,
+                          .train = FLAGS_train};
+  if (FLAGS_loss != "cross_entropy") options.loss = FLAGS_loss;
+  if (!options.loss.empty() && Given("class_axis")) {
+    Fail(ErrorCode::kInvalidArgument,
+         "--class_axis applies only to --loss cross_entropy");
+  }
+  OptimizerOptions& optimizer = options.optimizer;
+  if (Given("lr")) optimizer.learning_rate = FLAGS_lr;
+  if (Given("momentum")) optimizer.momentum = FLAGS_momentum;
+  if (Given("weight_decay")) optimizer.weight_decay = FLAGS_weight_decay;
+  if (Given("clip_norm")) optimizer.clip_norm = FLAGS_clip_norm;
+  return options;
+}
+
+std::map<std::string, int> SplitFromFlags(const Program& model) {
+  std::map<std::string, int> axes;
+  for (const std::string& item : SplitList(FLAGS_split)) {
+    // TensorFlow gives inputs such names as "input:0".
+    const size_t colon = model.Has(item) ? std::string::npos : item.rfind(':');
+    axes[item.substr(0, colon)] =
+        colon == std::string::npos
+            ? 0
+            : static_cast<int>(ParseCount("split", item.substr(colon + 1)));
+  }
+  return axes;
+}
+
+std::map<std::string, int64_t> DimsFromFlags(const Program& model) {
+  std::set<std::string> named;
+  for (const Input& input : model.inputs()) {
+    for (const Dim& dim : input.dims) {
+      if (!dim.name.empty()) named.insert(Quoted(dim.name));
+    }
+  }
+  std::map<std::string, int64_t> sizes;
+  for (const std::string& item : SplitList(FLAGS_dim)) {
+    const size_t equals = item.rfind('=');
+    if (equals == std::string::npos) RefuseValue("dim", "NAME=N", item);
+    const std::string name = item.substr(0, equals);
+    if (!named.contains(Quoted(name))) {
+      Fail(ErrorCode::kNotFound, "--dim: there is no axis ", Quoted(name),
+           "; the inputs name ", named.empty() ? "none" : Join(named));
+    }
+    sizes[name] = ParseCount("dim", item.substr(equals + 1));
+    if (sizes[name] == 0) RefuseValue("dim", "given a size above 0", item);
+  }
+  return sizes;
+}
+
+void CheckOutput(std::string_view flag, const std::string& path,
+                 const std::vector<std::string>& others) {
+  const auto is_same = [&](const std::string& other) {
+    return IsSameFile(path, other);
+  };
+  if (std::ranges::any_of(DataPaths(), is_same) ||
+      std::ranges::any_of(others, is_same)) {
+    Fail(ErrorCode::kInvalidArgument, "--", flag, ' ', Quoted(path),
+         " would overwrite another of this command's files");
+  }
+  try {
+    CheckWritable(path);
+  } catch (...) {
+    RethrowWithContext(StrCat("--", flag));
+  }
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,26 @@
+// Turns the signals that would end the process into exit statuses.
+
+#ifndef WEFT_TOOLS_CLI_SIGNALS_H_
+#define WEFT_TOOLS_CLI_SIGNALS_H_
+
+#include <string>
+
+namespace weft::cli {
+
+inline constexpr int kInterruptedStatus = 3;
+
+// Thrown between steps, once SIGINT or SIGTERM has arrived.
+struct Interrupted {
+  std::string message = "interrupted";
+};
+
+// The first SIGINT or SIGTERM is only noted; a second ends the process at once.
+// A closed pipe or a limit on file size becomes a failed write.
+void HandleSignals();
+
+bool InterruptRequested();
+void ThrowIfInterrupted();
+
+}  // namespace weft::cli
+
+#endif  // WEFT_TOOLS_CLI_SIGNALS_H_
