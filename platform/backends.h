@@ -13,6 +13,7 @@
 #include "weft/platform/communicator.h"
 #include "weft/platform/device.h"
 #include "weft/platform/place.h"
+#include "weft/platform/sim_faults.h"
 #include "weft/platform/thread_pool.h"
 
 namespace weft {
@@ -31,7 +32,8 @@ std::vector<PlaceInfo> DescribePlaces();
 // One logical device for each place. `seed` picks the schedule on sim. Throws
 // kUnavailable, saying what is missing.
 std::vector<std::shared_ptr<Device>> OpenDevices(std::span<const Place> places,
-                                                 uint64_t seed);
+                                                 uint64_t seed,
+                                                 const SimFaults& faults = {});
 
 // Host memory between CPU devices, NCCL between distinct GPUs, and device
 // copies otherwise. The devices and the pool must outlive it.

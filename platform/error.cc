@@ -8,7 +8,8 @@ void RethrowWithContext(std::string_view context) {
   try {
     throw;
   } catch (const Error& error) {
-    Fail(error.code(), context, ": ", error.what());
+    throw Error(error.code(), StrCat(context, ": ", error.what()),
+                error.changed_state());
   } catch (const std::bad_alloc&) {
     Fail(ErrorCode::kOutOfMemory, context, ": out of host memory");
   } catch (const std::exception& error) {

@@ -19,18 +19,26 @@ enum class ErrorCode {
   kUnavailable,      // This build or machine lacks the device or library.
   kOutOfMemory,
   kTimeout,
+  kCancelled,
   kFailed,  // A kernel, a device or the system failed.
 };
 
 class Error : public std::runtime_error {
  public:
-  Error(ErrorCode code, const std::string& message)
-      : std::runtime_error(message), code_(code) {}
+  Error(ErrorCode code, const std::string& message, bool changed_state = false)
+      : std::runtime_error(message),
+        code_(code),
+        changed_state_(changed_state) {}
 
   ErrorCode code() const { return code_; }
 
+  // Whether a failed step had begun to write a persistent variable. If not, the
+  // Scope is as it was before the step.
+  bool changed_state() const { return changed_state_; }
+
  private:
   ErrorCode code_;
+  bool changed_state_;
 };
 
 template <typename... Parts>

@@ -19,6 +19,11 @@ void CheckNames(const Program& program, const TensorMap& feeds) {
   }
 }
 
+[[noreturn]] void FailMisfit(const TensorType& type, const Input& input) {
+  Fail(ErrorCode::kInvalidArgument, "feed ", Quoted(input.name), " is ", type,
+       ", but the input is ", input);
+}
+
 bool Fits(const TensorType& type, const Input& input) {
   return type.dtype == input.dtype &&
          std::ranges::equal(type.shape, input.dims,
@@ -36,11 +41,8 @@ void CheckTypes(const Program& program, const TensorMap& feeds) {
   for (const Input& input : program.inputs()) {
     const auto found = feeds.find(input.name);
     if (found == feeds.end()) continue;
-    const TensorType& type = found->second.type();
-    if (!Fits(type, input)) {
-      Fail(ErrorCode::kInvalidArgument, "feed ", Quoted(input.name), " is ",
-           type, ", but the input is ", input);
-    }
+    const TensorType type = found->second.dense_type();
+    if (!Fits(type, input)) FailMisfit(type, input);
     for (int axis = 0; axis < type.rank(); ++axis) {
       const std::string& name = input.dims[axis].name;
       if (name.empty()) continue;
@@ -65,6 +67,17 @@ void CheckArguments(const Program& program, const TensorMap& feeds,
     if (!program.Has(fetch)) {
       Fail(ErrorCode::kNotFound, "cannot fetch ", Quoted(fetch),
            ": the program has no such variable");
+    }
+  }
+}
+
+void CheckFeedRanks(const Program& program, const TensorMap& feeds) {
+  CheckNames(program, feeds);
+  for (const Input& input : program.inputs()) {
+    const auto found = feeds.find(input.name);
+    if (found != feeds.end() &&
+        found->second.shape().size() != input.dims.size()) {
+      FailMisfit(found->second.type(), input);
     }
   }
 }

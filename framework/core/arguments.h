@@ -17,6 +17,9 @@ namespace weft {
 void CheckArguments(const Program& program, const TensorMap& feeds,
                     std::span<const std::string> fetches);
 
+// Throws unless each feed is for an input and has its rank, as a shard would.
+void CheckFeedRanks(const Program& program, const TensorMap& feeds);
+
 // Throws unless `type`, which a step would leave in `persistent`, is its own.
 void CheckKeepsType(const Persistent& persistent, const TensorType& type);
 

@@ -1,5 +1,7 @@
 #include "weft/framework/core/attributes.h"
 
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace weft {
@@ -26,6 +28,25 @@ T Get(const Attributes::Map& entries, std::string_view name,
   return *std::move(fallback);
 }
 
+bool SameBits(double a, double b) {
+  return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b);
+}
+
+bool SameEntry(const Attributes::Map::value_type& left,
+               const Attributes::Map::value_type& right) {
+  const Attribute& a = left.second;
+  const Attribute& b = right.second;
+  if (left.first != right.first || a.index() != b.index()) return false;
+  if (const auto* number = std::get_if<double>(&a)) {
+    return SameBits(*number, std::get<double>(b));
+  }
+  if (const auto* list = std::get_if<std::vector<double>>(&a)) {
+    return std::ranges::equal(*list, std::get<std::vector<double>>(b),
+                              SameBits);
+  }
+  return a == b;
+}
+
 }  // namespace
 
 Attributes::Attributes(std::initializer_list<Map::value_type> entries)
@@ -37,6 +58,10 @@ void Attributes::Set(std::string name, Attribute value) {
 
 bool Attributes::Has(std::string_view name) const {
   return entries_.contains(name);
+}
+
+bool Attributes::operator==(const Attributes& other) const {
+  return std::ranges::equal(entries_, other.entries_, SameEntry);
 }
 
 int64_t Attributes::GetInt(std::string_view name,

@@ -49,7 +49,8 @@ class Attributes {
   Tensor GetTensor(std::string_view name,
                    std::optional<Tensor> fallback = {}) const;
 
-  bool operator==(const Attributes&) const = default;
+  // Floats are compared by their bits, as a Tensor's elements are.
+  bool operator==(const Attributes& other) const;
 
  private:
   Map entries_;

@@ -13,6 +13,7 @@
 #ifndef WEFT_FRAMEWORK_CORE_AXIS_LABELS_H_
 #define WEFT_FRAMEWORK_CORE_AXIS_LABELS_H_
 
+#include <optional>
 #include <vector>
 
 #include "weft/framework/core/signature.h"
@@ -33,6 +34,15 @@ struct AxisLabels {
   // Whether f(a + b) = f(a) + f(b), over all data inputs at once. Partial sums
   // then pass through the op without being reduced.
   bool linear = false;
+
+  // For an op over sequences. The axes labelled `rows` are cut into sequences,
+  // whose lengths are the input `lengths`. That label and the label of
+  // `lengths` are split together or not at all, and only between sequences.
+  struct Sequences {
+    int lengths;
+    int rows;
+  };
+  std::optional<Sequences> sequences = {};
 };
 
 // For element-wise ops with NumPy broadcasting.

@@ -1,5 +1,6 @@
 #include "weft/framework/core/dataflow.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "weft/framework/core/arguments.h"
@@ -34,28 +35,20 @@ std::vector<OpUse> FindUses(const Program& program,
   return uses;
 }
 
-std::vector<std::string> Names(const Dataflow& dataflow,
-                               const std::vector<Value>& values) {
-  std::vector<std::string> names;
-  names.reserve(values.size());
-  for (Value value : values) names.push_back(dataflow.info(value).name);
-  return names;
-}
-
 }  // namespace
 
 Dataflow::Dataflow(const Program& program, const OpRegistry& ops,
-                   const TensorMap& feeds, std::span<const std::string> roots)
-    : PrimitiveRewriter(ops), program_(program), feeds_(feeds) {
+                   const TensorMap& feeds, std::span<const std::string> roots,
+                   Rows rows)
+    : PrimitiveRewriter(ops), program_(program), rows_(rows) {
   ops.CheckKnows(program);
   CheckArguments(program, feeds, roots);
 
   for (int i = 0; i < std::ssize(program.inputs()); ++i) {
     const std::string& name = program.inputs()[i].name;
     const auto feed = feeds.find(name);
-    initial_[name] = feed == feeds.end() ? Value::kNone
-                                         : AddValue(name, feed->second.type(),
-                                                    Source::kInput, i);
+    initial_[name] =
+        feed == feeds.end() ? Value::kNone : AddFeed(i, feed->second);
   }
   for (int i = 0; i < std::ssize(program.persistents()); ++i) {
     const Persistent& persistent = program.persistents()[i];
@@ -97,6 +90,14 @@ Value Dataflow::Final(std::string_view variable) const {
   }
   if (found->second == Value::kNone) FailUnfed(variable);
   return found->second;
+}
+
+Dataflow::Parts Dataflow::PartsOf(Value value) const {
+  if (const std::optional<SparseValue> sparse = AsSparse(value)) {
+    return {{.height = type(value).shape[0]}, {sparse->values, sparse->rows}};
+  }
+  std::vector<Value> values = WithLengths(value);
+  return {{.levels = static_cast<int>(values.size()) - 1}, std::move(values)};
 }
 
 void Dataflow::Assign(const std::string& variable, Value value) {
@@ -148,46 +149,13 @@ Tensor Dataflow::Evaluate(Value value) {
   return evaluated_.at(value);
 }
 
-Program Dataflow::ToProgram() const {
-  Program result;
-  for (const Input& input : program_.inputs()) result.AddInput(input);
-  for (const Persistent& persistent : program_.persistents()) {
-    result.AddPersistent(persistent);
-  }
-  for (const Node& node : nodes_) {
-    result.AddOp({node.def->type, Names(*this, node.inputs),
-                  Names(*this, node.outputs), node.signature.attributes,
-                  node.origin.name, node.origin.device});
-  }
-
-  // Variables take their last values all at once, as if in parallel: in a swap,
-  // the first assignment must not disturb the source of the second.
-  std::map<std::string, std::string> sources;
-  for (const auto& [variable, value] : current_) {
-    if (value != Value::kNone && info(value).name != variable) {
-      sources[variable] = info(value).name;
-    }
-  }
-  for (auto& [variable, source] : sources) {
-    if (!sources.contains(source)) continue;
-    std::string saved = result.UnusedName(StrCat(source, "@saved"));
-    result.AddOp({"Identity", {source}, {saved}});
-    source = std::move(saved);
-  }
-  for (const auto& [variable, source] : sources) {
-    result.AddOp({"Identity", {source}, {variable}});
-  }
-
-  for (const std::string& output : program_.outputs()) result.AddOutput(output);
-  return result;
-}
-
 const TensorType& Dataflow::type(Value value) const { return info(value).type; }
 
 std::vector<Value> Dataflow::EmitPrimitive(const OpDef& def,
                                            std::vector<Value> inputs,
                                            Signature signature) {
-  std::vector<Value> outputs;
+  std::vector<Value> outputs = EmitOnRows(def, inputs, signature);
+  if (!outputs.empty()) return outputs;
   outputs.reserve(signature.outputs.size());
   for (const TensorType& type : signature.outputs) {
     outputs.push_back(AddValue(FreshName(name_base_, num_values()), type,
@@ -202,6 +170,56 @@ Value Dataflow::AddValue(std::string name, TensorType type, Source source,
                          int index) {
   values_.push_back({std::move(name), std::move(type), source, index});
   return static_cast<Value>(values_.size() - 1);
+}
+
+Value Dataflow::AddFeed(int input, const Tensor& feed) {
+  const Tensor tensor = rows_ == Rows::kSparse ? feed : feed.ToDense();
+  const Form form = FormOf(tensor);
+  const std::vector<std::string> names =
+      PartNames(program_, program_.inputs()[input].name, form);
+  std::vector<Value> parts;
+  for (const Tensor& part : ToParts(tensor)) {
+    const std::string& name = names[parts.size()];
+    feeds_[name] = part;
+    parts.push_back(AddValue(name, part.type(), Source::kInput, input));
+  }
+  if (!form.height) {
+    Nest(parts);
+    return parts[0];
+  }
+  name_base_ = names[0];
+  try {
+    return Emit(SparseValue::kOp,
+                {parts[1], parts[0], Ints(tensor.dense_type().shape)});
+  } catch (...) {
+    RethrowWithContext(StrCat("sparse feed ", Quoted(names[0])));
+  }
+}
+
+std::optional<SparseValue> Dataflow::AsSparse(Value value) const {
+  if (rows_ == Rows::kDense || info(value).source != Source::kNode) return {};
+  const Node& node = nodes_[info(value).index];
+  if (node.def->type != SparseValue::kOp) return {};
+  return SparseValue{node.inputs[0], node.inputs[1], node.inputs[2]};
+}
+
+// Returns nothing if the op has to have its inputs dense.
+std::vector<Value> Dataflow::EmitOnRows(const OpDef& def,
+                                        const std::vector<Value>& inputs,
+                                        const Signature& signature) {
+  auto is_sparse = [this](Value input) { return AsSparse(input).has_value(); };
+  if (!def.on_sparse || std::ranges::none_of(inputs, is_sparse)) return {};
+
+  SparseCall call{signature, inputs, {}};
+  for (Value input : inputs) call.sparse.push_back(AsSparse(input));
+  std::vector<Value> outputs = def.on_sparse(*this, call);
+  auto type_of = [this](Value output) { return type(output); };
+  if (!outputs.empty() && !std::ranges::equal(outputs, signature.outputs,
+                                              std::equal_to(), type_of)) {
+    Fail(ErrorCode::kInvalidArgument, "the rule for sparse inputs of ",
+         def.type, " changes the types of its outputs");
+  }
+  return outputs;
 }
 
 void Dataflow::AddOp(const Op& op,
@@ -234,13 +252,6 @@ std::string Dataflow::FreshName(std::string_view base, int number) const {
   std::string name = StrCat(base, '@', number);
   while (program_.Has(name)) name += '_';
   return name;
-}
-
-std::string Describe(const Dataflow& dataflow, const Dataflow::Node& node) {
-  return ToString(Op{.type = node.def->type,
-                     .inputs = {},
-                     .outputs = Names(dataflow, node.outputs),
-                     .name = node.origin.name});
 }
 
 }  // namespace weft

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "weft/framework/core/op_registry.h"
+#include "weft/framework/core/parts.h"
 #include "weft/framework/core/primitive_rewriter.h"
 #include "weft/framework/core/program.h"
 
@@ -50,10 +51,20 @@ class Dataflow final : public PrimitiveRewriter {
     int index;  // In the program's inputs or persistents, or in nodes().
   };
 
+  // Whether ops may work on the rows of sparse values, as they should in a
+  // plan. Gradients are taken with them dense, and so know nothing of it.
+  enum class Rows { kDense, kSparse };
+
+  struct Parts {
+    Form form;
+    std::vector<Value> values;
+  };
+
   // Holds the ops that `roots` and the persistents' last values need; inputs
-  // that they do not read need no feed. The arguments must outlive it.
+  // that they do not read need no feed. `program` and `ops` must outlive it.
   Dataflow(const Program& program, const OpRegistry& ops,
-           const TensorMap& feeds, std::span<const std::string> roots);
+           const TensorMap& feeds, std::span<const std::string> roots,
+           Rows rows = Rows::kDense);
 
   const Program& program() const { return program_; }
 
@@ -69,6 +80,9 @@ class Dataflow final : public PrimitiveRewriter {
   // The value that a root or a persistent ends with.
   Value Final(std::string_view variable) const;
 
+  // The dense values that a ragged or sparse one is made of.
+  Parts PartsOf(Value value) const;
+
   // Makes `value` the last value of `variable`, which may be new.
   void Assign(const std::string& variable, Value value);
 
@@ -78,8 +92,8 @@ class Dataflow final : public PrimitiveRewriter {
   // Computes `value` now. Throws kUnsupported if it depends on a persistent.
   Tensor Evaluate(Value value) override;
 
-  // The inputs whose elements Evaluate() has read. The types here hold only for
-  // feeds with the same elements.
+  // The feeds' parts whose elements Evaluate() has read. The types here hold
+  // only for feeds with the same elements.
   const std::set<std::string>& deciding_inputs() const {
     return deciding_inputs_;
   }
@@ -96,12 +110,19 @@ class Dataflow final : public PrimitiveRewriter {
 
   Value AddValue(std::string name, TensorType type, ValueInfo::Source source,
                  int index);
+  Value AddFeed(int input, const Tensor& feed);
+  std::optional<SparseValue> AsSparse(Value value) const;
+  std::vector<Value> EmitOnRows(const OpDef& def,
+                                const std::vector<Value>& inputs,
+                                const Signature& signature);
+  void AddLengthOps(Program& program) const;
   void AddOp(const Op& op, const std::set<std::string_view>& last_writes);
   void Bind(const std::string& variable, Value value, bool takes_plain_name);
   std::string FreshName(std::string_view base, int number) const;
 
   const Program& program_;
-  const TensorMap& feeds_;
+  const Rows rows_;
+  TensorMap feeds_;  // Their parts.
 
   std::vector<Node> nodes_;
   std::vector<ValueInfo> values_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/framework/core/arguments.h"
+#include "weft/framework/core/parts.h"
 #include "weft/framework/core/primitive_rewriter.h"
 #include "weft/framework/core/scope_lease.h"
 
@@ -15,11 +16,26 @@ class Interpreter final : public PrimitiveRewriter {
  public:
   explicit Interpreter(const OpRegistry& ops) : PrimitiveRewriter(ops) {}
 
-  void Set(const std::string& variable, Tensor tensor) {
-    variables_[variable] = Keep(std::move(tensor));
+  void Set(const std::string& variable, const Tensor& tensor) {
+    std::vector<Value> parts;
+    for (Tensor& part : ToParts(tensor.ToDense())) {
+      parts.push_back(Keep(std::move(part)));
+    }
+    Nest(parts);
+    variables_[variable] = parts[0];
   }
 
-  Tensor Get(const std::string& variable) { return Evaluate(Read(variable)); }
+  Tensor Values(const std::string& variable) {
+    return Evaluate(Read(variable));
+  }
+
+  Tensor ValuesWithLod(const std::string& variable) {
+    std::vector<Tensor> parts;
+    for (Value part : WithLengths(Read(variable))) {
+      parts.push_back(Evaluate(part));
+    }
+    return FromParts({.levels = static_cast<int>(parts.size()) - 1}, parts);
+  }
 
   void Run(const Op& op) {
     const std::vector<Value> outputs =
@@ -86,13 +102,13 @@ std::vector<Tensor> Interpret(const Program& program, const OpRegistry& ops,
   std::vector<Tensor> results;
   for (const std::string& name :
        fetches.empty() ? program.outputs() : fetches) {
-    results.push_back(interpreter.Get(name).Clone());
+    results.push_back(interpreter.ValuesWithLod(name).Clone());
   }
   for (const Persistent& persistent : program.persistents()) {
-    CheckKeepsType(persistent, interpreter.Get(persistent.name).type());
+    CheckKeepsType(persistent, interpreter.Values(persistent.name).type());
   }
   for (const Persistent& persistent : program.persistents()) {
-    lease.Set(persistent.name, interpreter.Get(persistent.name));
+    lease.Set(persistent.name, interpreter.Values(persistent.name));
   }
   return results;
 }

@@ -16,7 +16,7 @@ namespace weft {
 
 // Runs one step, and returns the last value of each of `fetches`; by default,
 // of the program's outputs. Persistents start from `scope`, if it has them, and
-// are stored there.
+// are stored there. No result is sparse: the reference is always dense.
 std::vector<Tensor> Interpret(const Program& program, const OpRegistry& ops,
                               Scope& scope, const TensorMap& feeds,
                               const std::vector<std::string>& fetches = {});

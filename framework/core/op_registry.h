@@ -11,6 +11,7 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -23,6 +24,23 @@
 #include "weft/framework/core/signature.h"
 
 namespace weft {
+
+// A value that is zero apart from some rows, told by the three inputs of the
+// weft.SelectedRows op that would make it dense.
+struct SparseValue {
+  static constexpr std::string_view kOp = "weft.SelectedRows";
+
+  Value rows;    // int64[n], from 0 to the height; they may repeat.
+  Value values;  // [n, ...]
+  Value shape;   // The dense shape, a constant.
+};
+
+// A primitive that has one or more sparse inputs.
+struct SparseCall {
+  const Signature& signature;
+  std::vector<Value> inputs;
+  std::vector<std::optional<SparseValue>> sparse;  // By input.
+};
 
 // How many inputs or outputs an op may have.
 struct Arity {
@@ -64,6 +82,16 @@ struct OpDef {
   // kNone. Without a rule, training through the op is an error.
   std::function<std::vector<Value>(Rewriter&, const GradientCall&)> gradient =
       {};
+
+  // Used in plans, and never by the interpreter: returns the same outputs,
+  // computed without making the sparse inputs dense, or nothing if it cannot.
+  std::function<std::vector<Value>(Rewriter&, const SparseCall&)> on_sparse =
+      {};
+
+  // Whether it takes sparse rows from all devices, joined. That is no fallback,
+  // and under the reduce strategy it has no owner: rows are less to send than
+  // the table that it may update.
+  bool joins_rows = false;
 
   // Arithmetic operations over the whole batch. Without it, the cost is taken
   // to be that of reading the inputs and writing the outputs.

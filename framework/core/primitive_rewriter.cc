@@ -44,6 +44,24 @@ void CheckOutputCount(const OpDef& def, size_t returned, int asked) {
   }
 }
 
+int RowLabel(const std::vector<std::vector<int>>& labels, size_t i) {
+  return i < labels.size() && !labels[i].empty() ? labels[i][0]
+                                                 : AxisLabels::kWhole;
+}
+
+bool SharesRows(const OpDef& def, const Signature& signature, size_t input,
+                size_t output) {
+  const Shape& shape = signature.outputs[output].shape;
+  if (shape.empty() || shape[0] != signature.inputs[input].shape[0])
+    return false;
+  if (IsView(def, signature)) return input == 0;
+  if (!def.labels) return false;
+  const AxisLabels labels = def.labels(signature);
+  const int label = RowLabel(labels.inputs, input);
+  return label != AxisLabels::kWhole &&
+         label == RowLabel(labels.outputs, output);
+}
+
 }  // namespace
 
 std::vector<Value> PrimitiveRewriter::EmitMany(std::string_view type,
@@ -80,7 +98,48 @@ std::vector<Value> PrimitiveRewriter::EmitMany(std::string_view type,
   CheckOutputCount(*def, signature.outputs.size(), num_outputs);
   signature.outputs.resize(num_outputs);
   for (const TensorType& output : signature.outputs) NumElements(output.shape);
-  return EmitPrimitive(*def, std::move(call.inputs), std::move(signature));
+
+  const std::vector<Value> lengths =
+      InheritedLengths(*def, call.inputs, signature);
+  std::vector<Value> outputs =
+      EmitPrimitive(*def, std::move(call.inputs), std::move(signature));
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    if (lengths[i] != Value::kNone) lengths_[outputs[i]] = lengths[i];
+  }
+  return outputs;
+}
+
+Value PrimitiveRewriter::Lengths(Value value) {
+  const auto found = lengths_.find(value);
+  return found == lengths_.end() ? Value::kNone : found->second;
+}
+
+std::vector<Value> PrimitiveRewriter::WithLengths(Value value) const {
+  std::vector<Value> parts = {value};
+  while (lengths_.contains(parts.back())) {
+    parts.push_back(lengths_.at(parts.back()));
+  }
+  return parts;
+}
+
+void PrimitiveRewriter::Nest(std::span<const Value> parts) {
+  for (size_t i = 1; i < parts.size(); ++i) lengths_[parts[i - 1]] = parts[i];
+}
+
+// An output is ragged like the first ragged input whose rows are its rows.
+std::vector<Value> PrimitiveRewriter::InheritedLengths(
+    const OpDef& def, const std::vector<Value>& inputs,
+    const Signature& signature) const {
+  std::vector<Value> inherited;
+  for (size_t i = inputs.size(); i-- > 0;) {
+    const auto found = lengths_.find(inputs[i]);
+    if (found == lengths_.end() || def.use(i) != InputUse::kData) continue;
+    inherited.resize(signature.outputs.size(), Value::kNone);
+    for (size_t j = 0; j < inherited.size(); ++j) {
+      if (SharesRows(def, signature, i, j)) inherited[j] = found->second;
+    }
+  }
+  return inherited;
 }
 
 std::vector<Value> PrimitiveRewriter::EmitOp(

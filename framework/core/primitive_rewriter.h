@@ -4,6 +4,7 @@
 #ifndef WEFT_FRAMEWORK_CORE_PRIMITIVE_REWRITER_H_
 #define WEFT_FRAMEWORK_CORE_PRIMITIVE_REWRITER_H_
 
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,10 @@ class PrimitiveRewriter : public Rewriter {
 
   DataType dtype(Value value) const final { return type(value).dtype; }
   int rank(Value value) const final { return type(value).rank(); }
+  Value Lengths(Value value) final;
+
+  // `value`, then its Lengths(), then theirs, for as long as there are any.
+  std::vector<Value> WithLengths(Value value) const;
 
  protected:
   explicit PrimitiveRewriter(const OpRegistry& ops) : ops_(ops) {}
@@ -31,6 +36,9 @@ class PrimitiveRewriter : public Rewriter {
   std::vector<Value> EmitOp(const Op& op,
                             FunctionRef<Value(const std::string&)> read);
 
+  // Makes each of `parts` ragged by the next, as WithLengths() lists them.
+  void Nest(std::span<const Value> parts);
+
   virtual const TensorType& type(Value value) const = 0;
   virtual Tensor Evaluate(Value value) = 0;
   virtual std::vector<Value> EmitPrimitive(const OpDef& def,
@@ -38,7 +46,12 @@ class PrimitiveRewriter : public Rewriter {
                                            Signature signature) = 0;
 
  private:
+  std::vector<Value> InheritedLengths(const OpDef& def,
+                                      const std::vector<Value>& inputs,
+                                      const Signature& signature) const;
+
   const OpRegistry& ops_;
+  std::map<Value, Value> lengths_;
 };
 
 bool IsView(const OpDef& def, const Signature& signature);

@@ -1,5 +1,7 @@
 #include "weft/framework/core/program.h"
 
+#include "weft/framework/core/parts.h"
+
 namespace weft {
 
 std::string ToString(const Input& input) {
@@ -40,6 +42,10 @@ void Program::AddPersistent(Persistent persistent) {
     Fail(ErrorCode::kInvalidArgument, "variable ", Quoted(persistent.name),
          " is placed on a negative device");
   }
+  if (FormOf(persistent.initial) != Form()) {
+    Fail(ErrorCode::kInvalidArgument, "persistent ", Quoted(persistent.name),
+         " must be dense, not ", FormOf(persistent.initial));
+  }
   Declare(persistent.name);
   persistents_.push_back(std::move(persistent));
 }
@@ -53,6 +59,12 @@ void Program::AddOp(Op op) {
   for (const std::string& input : op.inputs) {
     if (!input.empty() && !Has(input)) {
       refuse(" reads ", Quoted(input), ", which nothing has written");
+    }
+  }
+  for (const auto& [name, attribute] : op.attributes.entries()) {
+    const auto* tensor = std::get_if<Tensor>(&attribute);
+    if (tensor != nullptr && FormOf(*tensor) != Form()) {
+      refuse(" has an attribute, ", Quoted(name), ", that is not dense");
     }
   }
   std::set<std::string_view> written;

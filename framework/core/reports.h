@@ -45,10 +45,11 @@ struct PlanReport {
   // The ops that could not work on shards, and were given the whole batch.
   std::vector<std::string> fallbacks;
 
-  // Memory for temporaries over all devices, and what it would be if none were
-  // reused.
+  // Memory for temporaries over all devices, what it would be if none were
+  // reused, and the least that it could be: the most that are live at once.
   size_t arena_bytes = 0;
   size_t unshared_bytes = 0;
+  size_t live_bytes = 0;
 };
 
 struct StepProfile {

@@ -33,6 +33,10 @@ class Rewriter {
   virtual DataType dtype(Value value) const = 0;
   virtual int rank(Value value) const = 0;
 
+  // For a ragged value, the int64 length of each sequence of its last level;
+  // those are ragged in turn if there are more levels. Otherwise kNone.
+  virtual Value Lengths(Value value) = 0;
+
   Value Emit(std::string_view type, std::vector<Value> inputs,
              Attributes attributes = {});
 

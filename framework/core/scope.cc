@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "weft/framework/core/parts.h"
 #include "weft/framework/core/scope_lease.h"
 
 namespace weft {
@@ -89,6 +90,10 @@ Tensor ScopeLease::Get(std::string_view name) const {
 }
 
 void ScopeLease::Set(std::string_view name, const Tensor& value) {
+  if (FormOf(value) != Form()) {
+    Fail(ErrorCode::kInvalidArgument, "persistent ", Quoted(name),
+         " must be dense, not ", FormOf(value));
+  }
   state_.variables.insert_or_assign(std::string(name),
                                     Variable{value.type(), value.Clone(), {}});
   ++state_.generation;

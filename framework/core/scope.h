@@ -3,7 +3,8 @@
 // A value stays on the devices that last wrote it, and is brought to the host
 // or to other devices only when they ask for it. So several executors, on any
 // devices, can share a Scope. Thread-safe: Get() and Set() wait for a step that
-// is running on it, and such steps take turns.
+// is running on it, and such steps take turns. So a kernel must not use the
+// Scope that it runs on.
 
 #ifndef WEFT_FRAMEWORK_CORE_SCOPE_H_
 #define WEFT_FRAMEWORK_CORE_SCOPE_H_
@@ -28,7 +29,7 @@ class Scope {
   // Returns a copy. Throws kNotFound.
   Tensor Get(std::string_view name) const;
 
-  // Stores a copy.
+  // Stores a copy. Throws kInvalidArgument for a ragged or sparse one.
   void Set(std::string_view name, const Tensor& value);
 
  private:

@@ -1,4 +1,6 @@
-// A dense, row-major array in host memory.
+// A row-major array in host memory. It is dense, or it carries an index that
+// says what its rows, the positions on its leading axis, stand for: a Lod makes
+// it ragged, and SelectedRows make it sparse.
 //
 // A Tensor is a handle: copies share their elements, and Clone() separates
 // them. weft never writes to a tensor that it is given, and never keeps hold of
@@ -41,6 +43,21 @@ struct TensorType {
 
 // "float32[2, 3]".
 std::string ToString(const TensorType& type);
+
+// Level-of-detail offsets, which group rows into sequences. Each level rises
+// from 0, and its sequence i is the entries [level[i], level[i + 1]) of the
+// next level, or after the last level, of the rows. So {{0, 2, 3}, {0, 4, 4,
+// 9}} is two paragraphs, of sentences with 4 and 0 words and of one with 5.
+using Lod = std::vector<std::vector<int64_t>>;
+
+// Row i stands for row rows[i] of a tensor that has `height` rows and is zero
+// elsewhere. Rows come in any order, and repeated ones add up.
+struct SelectedRows {
+  std::vector<int64_t> rows;
+  int64_t height = 0;
+
+  bool operator==(const SelectedRows&) const = default;
+};
 
 class Tensor {
  public:
@@ -89,26 +106,41 @@ class Tensor {
   // The elements of a tensor of any type, converted as by static_cast.
   template <typename T>
   std::vector<T> ToVector() const {
-    return DispatchAll(dtype(), [this]<typename From>(From) {
+    return DispatchAll(dtype(), [&]<typename From>(From) {
       const std::span<const From> from = elements<From>();
       return std::vector<T>(from.begin(), from.end());
     });
   }
 
+  // The same elements, shared, with this index in place of any other. Throw
+  // kInvalidArgument unless it fits the rows. A Lod with no levels is no index.
+  Tensor WithLod(Lod lod) const;
+  Tensor WithRows(SelectedRows rows) const;
+
+  const Lod& lod() const;                     // Empty unless it is ragged.
+  const SelectedRows* selected_rows() const;  // Null unless it is sparse.
+
+  // What a sparse tensor stands for, and its type. Any other stands for itself.
+  Tensor ToDense() const;
+  TensorType dense_type() const;
+
   Tensor Clone() const;
 
-  // The same elements, shared, in another shape of the same size.
+  // The same elements, shared, in another shape of the same size and no index.
   Tensor Reshaped(Shape shape) const;
 
-  // Whether type, shape and every bit are the same.
+  // Whether type, shape, index and every bit are the same.
   bool operator==(const Tensor& other) const;
 
  private:
+  struct Index;
+
   void CheckType(DataType dtype) const;
   void CheckSize(size_t size) const;
 
   TensorType type_{DataType::kFloat32, {0}};
   std::shared_ptr<void> data_;
+  std::shared_ptr<const Index> index_;
 };
 
 // Tensors by name, such as the feeds of a step.
