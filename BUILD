@@ -7,10 +7,12 @@ weft_library(
     visibility = ["//visibility:public"],
     deps = [
         "//framework:parallel_executor",
+        "//framework:verify",
         "//framework/core",
         "//framework/io",
         "//framework/training",
         "//operators",
         "//platform:base",
+        "//platform:thread_pool",
     ],
 )

@@ -1,15 +1,21 @@
-// weft's public API. What these headers declare stays compatible from release
-// to release; the others, and the namespace weft::details, may change.
+// weft's public API. What the headers named here declare stays compatible from
+// release to release. Any
+// other header may change, even if one of these includes it.
 
 #ifndef WEFT_WEFT_H_
 #define WEFT_WEFT_H_
 
 // IWYU pragma: begin_exports
+#include "weft/framework/core/attributes.h"
+#include "weft/framework/core/axis_labels.h"
 #include "weft/framework/core/interpreter.h"
+#include "weft/framework/core/kernel.h"
 #include "weft/framework/core/op_registry.h"
 #include "weft/framework/core/program.h"
 #include "weft/framework/core/reports.h"
+#include "weft/framework/core/rewriter.h"
 #include "weft/framework/core/scope.h"
+#include "weft/framework/core/signature.h"
 #include "weft/framework/core/tensor.h"
 #include "weft/framework/io/model.h"
 #include "weft/framework/io/onnx.h"
@@ -17,10 +23,17 @@
 #include "weft/framework/io/text_format.h"
 #include "weft/framework/parallel_executor.h"
 #include "weft/framework/training/gradients.h"
+#include "weft/framework/training/loss.h"
+#include "weft/framework/training/optimizer.h"
+#include "weft/framework/training/parameters.h"
 #include "weft/framework/training/training.h"
+#include "weft/framework/verify.h"
 #include "weft/operators/builtin_ops.h"
+#include "weft/platform/data_type.h"
 #include "weft/platform/error.h"
 #include "weft/platform/place.h"
+#include "weft/platform/sim_faults.h"
+#include "weft/platform/thread_pool.h"
 // IWYU pragma: end_exports
 
 #endif  // WEFT_WEFT_H_

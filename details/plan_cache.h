@@ -1,4 +1,4 @@
-// The bound plans that were used last, each with the calls that it serves.
+// The bound plans that were used last, each with the requests that it serves.
 
 #ifndef WEFT_DETAILS_PLAN_CACHE_H_
 #define WEFT_DETAILS_PLAN_CACHE_H_
@@ -11,32 +11,54 @@
 #include <vector>
 
 #include "weft/details/bound_plan.h"
+#include "weft/details/passes/split_feeds.h"
+#include "weft/framework/core/parts.h"
 
 namespace weft::details {
 
+// What a plan depends on that the types of the feeds' parts do not tell. For
+// the usual step, with dense feeds given whole, it is empty.
+struct Arrangement {
+  bool per_device = false;
+  std::vector<Form> forms = {};  // By feed.
+  FeedLayouts layouts = {};      // By part.
+
+  bool operator==(const Arrangement&) const = default;
+};
+
+struct Request {
+  const TensorMap& parts;
+  const Arrangement& arrangement;
+  const std::vector<std::string>& fetches;
+};
+
+struct CachedPlan {
+  std::unique_ptr<BoundPlan> bound;
+  std::vector<Form> results;  // By fetch.
+};
+
 class PlanCache {
  public:
-  // Null if there is none for such a call.
-  BoundPlan* Find(const TensorMap& feeds,
-                  const std::vector<std::string>& fetches);
+  // Null if there is none for such a request.
+  CachedPlan* Find(const Request& request);
 
-  // `plan` serves these fetches, and feeds of the same names and types in which
-  // the `deciding` ones also have the same elements. May evict another.
-  BoundPlan* Insert(std::unique_ptr<BoundPlan> plan, const TensorMap& feeds,
-                    const std::set<std::string>& deciding,
-                    const std::vector<std::string>& fetches);
+  // `plan` serves requests like this one, in which the `deciding` parts also
+  // have the same elements. May evict another.
+  CachedPlan* Insert(const Request& request,
+                     const std::set<std::string>& deciding, CachedPlan plan);
 
  private:
-  struct Feed {
+  struct Part {
     std::string name;
     TensorType type;
     std::optional<Tensor> elements;
   };
 
   struct Entry {
-    std::vector<Feed> feeds;
+    std::vector<Part> parts;
+    Arrangement arrangement;
     std::vector<std::string> fetches;
-    std::unique_ptr<BoundPlan> plan;
+    CachedPlan plan;
   };
 
   std::list<Entry> entries_;  // The most recently used first.

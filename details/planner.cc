@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/details/passes/assign_layouts.h"
+#include "weft/details/passes/bucket_collectives.h"
 #include "weft/details/passes/choose_owners.h"
 #include "weft/details/passes/fold_constants.h"
 #include "weft/details/passes/insert_handles.h"
@@ -18,12 +19,18 @@ constexpr std::string_view kFirstPass = "insert_handles";
 
 struct Pass {
   std::string_view name;
-  void (*run)(SsaGraph&);
+  void (*run)(SsaGraph&, const PlanOptions&);
 };
 
 constexpr auto kPasses = std::to_array<Pass>({
-    {"work_in_place", WorkInPlace},
-    {"plan_memory", PlanMemory},
+    {"bucket_collectives",
+     [](SsaGraph& graph, const PlanOptions& options) {
+       BucketCollectives(graph, options.bucket_bytes);
+     }},
+    {"work_in_place",
+     [](SsaGraph& graph, const PlanOptions&) { WorkInPlace(graph); }},
+    {"plan_memory",
+     [](SsaGraph& graph, const PlanOptions&) { PlanMemory(graph); }},
 });
 
 // How many of kPasses to run.
@@ -40,6 +47,16 @@ size_t CountPasses(std::string_view last) {
 
 }  // namespace
 
+FeedLayouts FeedLayoutsOf(const Program& program, const TensorMap& feeds,
+                          const PlanOptions& options) {
+  return PartLayouts(
+      program, feeds,
+      options.shards
+          ? *options.shards
+          : SplitEvenly(feeds, SplitAxes(program, feeds, options.split),
+                        options.topology.size()));
+}
+
 Plan MakePlan(Dataflow& dataflow, const TensorMap& feeds,
               std::span<const std::string> fetches,
               const PlanOptions& options) {
@@ -47,12 +64,15 @@ Plan MakePlan(Dataflow& dataflow, const TensorMap& feeds,
   const int num_devices = options.topology.size();
 
   const Residue residue = FoldConstants(dataflow, fetches);
-  const FeedAxes axes = SplitFeeds(dataflow.program(), feeds, options.split);
+  const FeedLayouts layouts = FeedLayoutsOf(dataflow.program(), feeds, options);
   const Owners owners =
       options.own_updates ? ChooseOwners(residue, num_devices) : Owners();
-  const Placement placement = AssignLayouts(residue, num_devices, axes, owners);
+  const Placement placement = AssignLayouts(residue, num_devices, layouts,
+                                            owners, options.shards.has_value());
   SsaGraph graph = InsertHandles(residue, placement, options.topology);
-  for (const Pass& pass : std::span(kPasses).first(num_passes)) pass.run(graph);
+  for (const Pass& pass : std::span(kPasses).first(num_passes)) {
+    pass.run(graph, options);
+  }
   return Plan(std::move(graph));
 }
 

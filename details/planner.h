@@ -23,9 +23,20 @@ struct PlanOptions {
   // As ExecutorOptions::split.
   std::optional<FeedAxes> split = {};
 
+  // If set, each device brought these shards of the feeds, and has its own
+  // results.
+  std::optional<FeedLayouts> shards = {};
+
+  // As in ExecutorOptions.
+  size_t bucket_bytes = 0;
+
   // Stops after this pass. The plan can then be reported, but not run.
   std::string last_pass = {};
 };
+
+// How the feeds' parts start out. The feeds must be valid.
+FeedLayouts FeedLayoutsOf(const Program& program, const TensorMap& feeds,
+                          const PlanOptions& options);
 
 // `feeds` and `fetches` are those that `dataflow` was made with. The registry
 // that it was made with must outlive the plan.

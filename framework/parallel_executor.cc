@@ -1,15 +1,22 @@
 #include "weft/framework/parallel_executor.h"
 
+#include <algorithm>
 #include <mutex>
+#include <span>
 #include <utility>
 
+#include "weft/details/join_feeds.h"
 #include "weft/details/plan_cache.h"
 #include "weft/details/planner.h"
+#include "weft/details/verifier.h"
+#include "weft/framework/core/arguments.h"
 #include "weft/framework/core/scope_lease.h"
 #include "weft/platform/backends.h"
 
 namespace weft {
 namespace {
+
+using Names = std::vector<std::string>;
 
 // Far more than any machine has cores. A larger request is a mistake, and
 // trying it would exhaust the system's threads.
@@ -20,7 +27,15 @@ details::PlanOptions PlanOptionsOf(const ExecutorOptions& options) {
       .topology = {options.devices.empty() ? DefaultPlaces() : options.devices},
       .own_updates = options.reduce == ReduceStrategy::kReduce,
       .split = options.split,
+      .bucket_bytes = options.bucket_bytes,
   };
+}
+
+void CheckTimeout(std::chrono::duration<double> timeout) {
+  if (!(timeout.count() > 0)) {
+    Fail(ErrorCode::kInvalidArgument, "the timeout must be positive, not ",
+         timeout.count());
+  }
 }
 
 // Throws for what is wrong before any device is opened.
@@ -29,13 +44,40 @@ ExecutorOptions Checked(ExecutorOptions options, const Program& program) {
     Fail(ErrorCode::kInvalidArgument, "threads must be from 0 to ", kMaxThreads,
          ", not ", options.threads);
   }
-  if (!(options.timeout.count() > 0)) {
-    Fail(ErrorCode::kInvalidArgument, "the timeout must be positive, not ",
-         options.timeout.count());
-  }
+  CheckTimeout(options.timeout);
   options.ops.CheckKnows(program);
   if (options.threads == 0) options.threads = AvailableCores();
   return options;
+}
+
+// `tensors` has each part of each result from each of `devices`, in that order.
+std::vector<std::vector<Tensor>> Assemble(std::span<const Tensor> tensors,
+                                          std::span<const Form> forms,
+                                          int devices) {
+  std::vector<std::vector<Tensor>> results(devices);
+  for (const Form& form : forms) {
+    for (int device = 0; device < devices; ++device) {
+      std::vector<Tensor> parts;
+      for (int part = 0; part < form.num_parts(); ++part) {
+        parts.push_back(tensors[part * devices + device]);
+      }
+      results[device].push_back(FromParts(form, parts));
+    }
+    tensors = tensors.subspan(form.num_parts() * devices);
+  }
+  return results;
+}
+
+template <typename Impl>
+Impl& Alive(const std::unique_ptr<Impl>& impl) {
+  if (impl == nullptr) {
+    Fail(ErrorCode::kInvalidArgument, "this executor has been moved from");
+  }
+  return *impl;
+}
+
+bool IsDense(const TensorMap::value_type& feed) {
+  return FormOf(feed.second) == Form();
 }
 
 }  // namespace
@@ -47,7 +89,8 @@ class ParallelExecutor::Impl {
         scope_(scope),
         options_(Checked(std::move(options), program_)),
         plan_options_(PlanOptionsOf(options_)),
-        runtime_(plan_options_.topology, options_.threads, options_.seed) {
+        runtime_(plan_options_.topology, options_.threads, options_.seed,
+                 options_.faults) {
     ScopeLease lease(scope_);
     DeclarePersistents(lease);
   }
@@ -57,18 +100,88 @@ class ParallelExecutor::Impl {
     for (const auto& device : runtime_.devices()) lease.Release(*device);
   }
 
-  std::vector<Tensor> Run(const TensorMap& feeds,
-                          const std::vector<std::string>& fetches,
-                          StepProfile* profile) {
+  std::vector<Tensor> Run(const TensorMap& feeds, const Names& fetches,
+                          const RunOptions& options) {
     const std::scoped_lock lock(mutex_);
-    details::BoundPlan& plan =
-        PlanFor(feeds, fetches.empty() ? program_.outputs() : fetches);
-    ScopeLease lease(scope_);
-    DeclarePersistents(lease);
-    return plan.Run(lease, feeds, options_.timeout, profile);
+    Step step = std::ranges::all_of(feeds, IsDense)
+                    ? TakeStep({feeds, {}, Roots(fetches)}, feeds,
+                               plan_options_, options)
+                    : TakeArrangedStep(feeds, fetches, plan_options_, options);
+    if (step.tensors.size() == step.plan->results.size()) {
+      return std::move(step.tensors);  // They are all dense.
+    }
+    return std::move(Results(step, 1)[0]);
+  }
+
+  std::vector<std::vector<Tensor>> RunPerDevice(
+      std::span<const TensorMap> feeds, const Names& fetches,
+      const RunOptions& options) {
+    const int devices = plan_options_.topology.size();
+    if (std::ssize(feeds) != devices) {
+      Fail(ErrorCode::kInvalidArgument, "there are feeds for ", feeds.size(),
+           " devices, but the executor has ", devices);
+    }
+    details::JoinedFeeds joined =
+        details::JoinFeeds(program_, feeds, options_.split);
+    details::PlanOptions plan_options = plan_options_;
+    plan_options.shards = std::move(joined.layouts);
+    const std::scoped_lock lock(mutex_);
+    return Results(
+        TakeArrangedStep(joined.feeds, fetches, plan_options, options),
+        devices);
   }
 
  private:
+  struct Step {
+    const details::CachedPlan* plan;
+    std::vector<Tensor> tensors;
+  };
+
+  const Names& Roots(const Names& fetches) const {
+    return fetches.empty() ? program_.outputs() : fetches;
+  }
+
+  // For feeds whose types alone do not tell which plan they need.
+  Step TakeArrangedStep(const TensorMap& feeds, const Names& fetches,
+                        const details::PlanOptions& plan_options,
+                        const RunOptions& options) {
+    CheckArguments(program_, feeds, fetches);
+    details::Arrangement arrangement{
+        .per_device = plan_options.shards.has_value(),
+        .layouts = details::FeedLayoutsOf(program_, feeds, plan_options)};
+    for (const auto& [name, feed] : feeds)
+      arrangement.forms.push_back(FormOf(feed));
+    return TakeStep({ToParts(program_, feeds), arrangement, Roots(fetches)},
+                    feeds, plan_options, options);
+  }
+
+  Step TakeStep(const details::Request& request, const TensorMap& feeds,
+                const details::PlanOptions& plan_options,
+                const RunOptions& options) {
+    const auto timeout = options.timeout.value_or(options_.timeout);
+    CheckTimeout(timeout);
+    const details::CachedPlan* plan = cache_.Find(request);
+    if (plan == nullptr) plan = AddPlan(request, feeds, plan_options);
+
+    ScopeLease lease(scope_);
+    DeclarePersistents(lease);
+    return {plan, plan->bound->Run(lease, request.parts, timeout,
+                                   options.profile, options.cancel)};
+  }
+
+  // Row ids that the program made are checked only now, after any updates.
+  static std::vector<std::vector<Tensor>> Results(const Step& step,
+                                                  int devices) {
+    try {
+      return Assemble(step.tensors, step.plan->results, devices);
+    } catch (const Error& error) {
+      const details::SsaGraph& graph = step.plan->bound->plan().graph();
+      throw Error(
+          error.code(), StrCat("a sparse result: ", error.what()),
+          std::ranges::any_of(graph.storages, &details::Storage::updated));
+    }
+  }
+
   // The caller may have set one to another type since the last step.
   void DeclarePersistents(ScopeLease& lease) {
     if (declared_for_ == lease.generation()) return;
@@ -78,15 +191,24 @@ class ParallelExecutor::Impl {
     declared_for_ = lease.generation();
   }
 
-  details::BoundPlan& PlanFor(const TensorMap& feeds,
-                              const std::vector<std::string>& fetches) {
-    if (details::BoundPlan* cached = cache_.Find(feeds, fetches))
-      return *cached;
-    Dataflow dataflow(program_, options_.ops, feeds, fetches);
-    auto plan = std::make_unique<details::BoundPlan>(
-        details::MakePlan(dataflow, feeds, fetches, plan_options_), runtime_);
-    return *cache_.Insert(std::move(plan), feeds, dataflow.deciding_inputs(),
-                          fetches);
+  const details::CachedPlan* AddPlan(const details::Request& request,
+                                     const TensorMap& feeds,
+                                     const details::PlanOptions& options) {
+    Dataflow dataflow(program_, options_.ops, feeds, request.fetches,
+                      Dataflow::Rows::kSparse);
+    details::Plan plan =
+        details::MakePlan(dataflow, feeds, request.fetches, options);
+    if (std::ranges::count(options.topology.places, Backend::kSim,
+                           &Place::backend) > 0) {
+      details::Verify(plan);
+    }
+    details::CachedPlan cached{
+        std::make_unique<details::BoundPlan>(std::move(plan), runtime_), {}};
+    for (const std::string& fetch : request.fetches) {
+      cached.results.push_back(dataflow.PartsOf(dataflow.Final(fetch)).form);
+    }
+    return cache_.Insert(request, dataflow.deciding_inputs(),
+                         std::move(cached));
   }
 
   const Program program_;
@@ -110,13 +232,16 @@ ParallelExecutor& ParallelExecutor::operator=(ParallelExecutor&&) noexcept =
     default;
 ParallelExecutor::~ParallelExecutor() = default;
 
-std::vector<Tensor> ParallelExecutor::Run(
-    const TensorMap& feeds, const std::vector<std::string>& fetches,
-    StepProfile* profile) {
-  if (impl_ == nullptr) {
-    Fail(ErrorCode::kInvalidArgument, "this executor has been moved from");
-  }
-  return impl_->Run(feeds, fetches, profile);
+std::vector<Tensor> ParallelExecutor::Run(const TensorMap& feeds,
+                                          const Names& fetches,
+                                          const RunOptions& options) {
+  return Alive(impl_).Run(feeds, fetches, options);
+}
+
+std::vector<std::vector<Tensor>> ParallelExecutor::RunPerDevice(
+    const std::vector<TensorMap>& feeds, const Names& fetches,
+    const RunOptions& options) {
+  return Alive(impl_).RunPerDevice(feeds, fetches, options);
 }
 
 PlanReport ExplainPlan(const Program& program, const ExecutorOptions& options,
@@ -127,7 +252,8 @@ PlanReport ExplainPlan(const Program& program, const ExecutorOptions& options,
       fetches.empty() ? program.outputs() : fetches;
   details::PlanOptions plan_options = PlanOptionsOf(options);
   plan_options.last_pass = after_pass;
-  Dataflow dataflow(program, options.ops, feeds, roots);
+  Dataflow dataflow(program, options.ops, feeds, roots,
+                    Dataflow::Rows::kSparse);
   return details::MakePlan(dataflow, feeds, roots, plan_options).Report();
 }
 

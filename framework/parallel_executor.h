@@ -16,6 +16,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,7 @@
 #include "weft/operators/builtin_ops.h"
 #include "weft/platform/error.h"
 #include "weft/platform/place.h"
+#include "weft/platform/sim_faults.h"
 
 namespace weft {
 
@@ -50,15 +52,32 @@ struct ExecutorOptions {
   // The feeds to divide among the devices, each with its axis. By default the
   // first input's leading axis is the batch, and other feeds are split where
   // they have an axis of its name or, if it has none, lead with its size.
+  // Ragged feeds are split on their sequences.
   std::optional<std::map<std::string, int>> split = {};
 
-  // Picks the schedule on sim.
-  uint64_t seed = 0;
+  // Small collectives are fused, until together they move this many bytes.
+  size_t bucket_bytes = size_t{1} << 20;
 
-  // For one step. A CPU kernel that is running is never interrupted.
+  // For sim: what picks its schedule, and the failures that it should stage.
+  uint64_t seed = 0;
+  SimFaults faults = {};
+
+  // For one step. A CPU kernel that is running is never interrupted, by this or
+  // by cancellation.
   std::chrono::duration<double> timeout = std::chrono::seconds(300);
 
   OpRegistry ops = BuiltinOps();
+};
+
+struct RunOptions {
+  // Replaces the executor's.
+  std::optional<std::chrono::duration<double>> timeout = {};
+
+  // A stop request, from any thread, makes the step fail with kCancelled.
+  std::stop_token cancel = {};
+
+  // If given, the step is timed and `*profile` overwritten.
+  StepProfile* profile = nullptr;
 };
 
 class ParallelExecutor {
@@ -74,13 +93,28 @@ class ParallelExecutor {
   // of the program's outputs. Feeds must have their inputs' types. Each new
   // combination of shapes and fetches is planned on first use.
   //
-  // If `profile` is given, the step is timed and `*profile` overwritten.
+  // A ragged feed is split between whole sequences. A sparse feed stands for
+  // its dense form. Results are ragged where their rows are a ragged feed's,
+  // and sparse where they are an embedding's gradient or a sparse feed.
   //
   // When it throws, nothing is still running and the executor can be used
-  // again, but some of the step's updates may have been applied.
+  // again. Error::changed_state() tells whether the Scope is as it was; if not,
+  // a persistent may be partly written. Only a GPU kernel that outlasts the
+  // timeout can still be running, and later steps fail until it has ended.
   std::vector<Tensor> Run(const TensorMap& feeds,
                           const std::vector<std::string>& fetches = {},
-                          StepProfile* profile = nullptr);
+                          const RunOptions& options = {});
+
+  // The same, with feeds and results by device. The step is the one that Run()
+  // takes on the joined feeds, but each device keeps the rows it was given.
+  //
+  // Feeds that are split are joined on their axis, and sparse ones add up. Any
+  // other must be the same on every device. Each device returns its shard of a
+  // value that is split, its rows of a sparse one, and otherwise all of it.
+  std::vector<std::vector<Tensor>> RunPerDevice(
+      const std::vector<TensorMap>& feeds,
+      const std::vector<std::string>& fetches = {},
+      const RunOptions& options = {});
 
  private:
   class Impl;

@@ -8,6 +8,7 @@ namespace weft::details {
 namespace {
 
 using Node = Dataflow::Node;
+using Source = Dataflow::ValueInfo::Source;
 using enum Layout::Kind;
 
 void AddIfNew(std::vector<Layout>& layouts, const Layout& layout) {
@@ -28,10 +29,11 @@ class Assigner {
     placement_.wanted.resize(dataflow_.num_values());
   }
 
-  Placement Run(const FeedAxes& feed_axes) && {
-    PlaceSources(feed_axes);
+  Placement Run(const FeedLayouts& feeds, bool per_device) && {
+    PlaceFeeds(feeds);
+    PinPersistents();
     GoForward();
-    WantFetches();
+    WantFetches(per_device);
     GoBackward();
     PlacePersistents();
     return std::move(placement_);
@@ -56,19 +58,27 @@ class Assigner {
     return Layout::On(device);
   }
 
-  void PlaceSources(const FeedAxes& feed_axes) {
-    for (const auto& [name, axis] : feed_axes) {
-      const Value value = dataflow_.Initial(name);
-      const int64_t rows = dataflow_.info(value).type.shape[axis];
-      // An axis of 1 could be a broadcast one, and a reshape could put it
-      // anywhere. There is nothing to share out in any case.
-      if (rows <= 1 || num_devices_ == 1) {
-        natural(value) = Layout::On(0);
-      } else {
-        natural(value) = Layout::EvenSplit(axis, rows, num_devices_);
+  void PlaceFeeds(const FeedLayouts& feeds) {
+    const std::vector<Value> parts = FedValues(dataflow_);
+    for (Value part : parts) {
+      const auto found = feeds.find(dataflow_.info(part).name);
+      if (found != feeds.end()) natural(part) = found->second;
+    }
+    for (Value part : parts) {
+      if (!natural(part).is(kSplit)) continue;
+      const std::vector<Value> nested = dataflow_.WithLengths(part);
+      if (nested.size() > 1 && natural(nested[1]).is(kSplit)) {
+        nestings_[nested[1]] = {natural(nested[1]), natural(part)};
+      }
+    }
+    for (const auto& [name, layout] : feeds) {
+      if (layout.is(kSplit) && dataflow_.program().Has(name)) {
         placement_.split_feeds.push_back(name);
       }
     }
+  }
+
+  void PinPersistents() {
     for (const Persistent& persistent : persistents()) {
       if (!persistent.device) continue;
       try {
@@ -83,14 +93,35 @@ class Assigner {
   void GoForward() {
     for (const Node* node : residue_.nodes) {
       try {
-        placement_.nodes.push_back(FollowInputs(*node));
+        placement_.nodes.push_back(Place(*node));
       } catch (...) {
         RethrowWithContext(Describe(dataflow_, *node));
       }
-      for (size_t i = 0; i < node->outputs.size(); ++i) {
-        natural(node->outputs[i]) = placement_.nodes.back().outputs[i];
-      }
     }
+  }
+
+  NodeLayouts Place(const Node& node) {
+    std::optional<NodeLayouts> shards;
+    std::optional<Layout> pin;
+    if (node.origin.device) {
+      pin = Pinned(*node.origin.device);
+    } else {
+      shards = OnShards(node);
+      pin = PinnedInput(node);
+    }
+    NodeLayouts layouts = pin      ? Uniform(node, *pin)
+                          : shards ? *shards
+                                   : Uniform(node, OnWholeValues(node));
+    if (!pin && !node.def->joins_rows && JoinsShards(node, layouts)) {
+      placement_.fallbacks.push_back(Describe(dataflow_, node));
+    }
+    // Rows that had to visit a pinned variable, such as a table that is kept on
+    // the CPU, go back to their devices for whatever comes next.
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const bool returns = shards && shards->outputs[i].is(kSplit);
+      natural(node.outputs[i]) = (returns ? *shards : layouts).outputs[i];
+    }
+    return layouts;
   }
 
   // The node's data inputs of one kind of layout, largest first: the largest is
@@ -108,29 +139,53 @@ class Assigner {
     return inputs;
   }
 
-  NodeLayouts FollowInputs(const Node& node) {
-    if (node.origin.device) return Uniform(node, Pinned(*node.origin.device));
+  // Whether the node needs the whole of an input that is split, if only to
+  // split it another way. The host can give a feed in any split.
+  bool JoinsShards(const Node& node, const NodeLayouts& layouts) {
+    return std::ranges::any_of(InputsThatAre(kSplit, node), [&](size_t i) {
+      const Value input = node.inputs[i];
+      return dataflow_.info(input).source == Source::kInput
+                 ? !layouts.inputs[i].is(kSplit)
+                 : layouts.inputs[i] != natural(input);
+    });
+  }
 
-    const std::vector<size_t> split = InputsThatAre(kSplit, node);
-    for (size_t i : split) {
-      if (auto layouts = FromSplitInput(node, i, natural(node.inputs[i]))) {
-        return *std::move(layouts);
+  std::optional<Layout> PinnedInput(const Node& node) {
+    for (size_t i : InputsThatAre(kOn, node)) {
+      const Value input = node.inputs[i];
+      if (dataflow_.info(input).source == Source::kPersistent) {
+        return natural(input);
       }
     }
-    if (!split.empty()) {
-      placement_.fallbacks.push_back(Describe(dataflow_, node));
-    }
+    return {};
+  }
 
-    if (const auto on = InputsThatAre(kOn, node); !on.empty()) {
-      return Uniform(node, natural(node.inputs[on[0]]));
+  std::optional<NodeLayouts> OnShards(const Node& node) {
+    for (size_t i : InputsThatAre(kSplit, node)) {
+      auto layouts =
+          FromSplitInput(node, i, natural(node.inputs[i]), nestings_);
+      if (layouts) return layouts;
     }
+    return {};
+  }
+
+  // The one layout of all the node's inputs and outputs.
+  Layout OnWholeValues(const Node& node) {
+    if (node.def->joins_rows) return everywhere_;
     if (const std::optional<Layout> partial = CommonPartial(node);
         partial && PassesPartial(node, partial->reduction)) {
-      return Uniform(node, *partial);
+      return *partial;
     }
-    const auto owner = owners_.find(&node);
-    return Uniform(
-        node, owner == owners_.end() ? everywhere_ : Layout::On(owner->second));
+    if (const auto owner = owners_.updates.find(&node);
+        owner != owners_.updates.end()) {
+      return Layout::On(owner->second);
+    }
+    for (size_t i : InputsThatAre(kPartial, node)) {
+      const auto owner = owners_.gradients.find(node.inputs[i]);
+      if (owner != owners_.gradients.end()) return Layout::On(owner->second);
+    }
+    const std::vector<size_t> on = InputsThatAre(kOn, node);
+    return on.empty() ? everywhere_ : natural(node.inputs[on[0]]);
   }
 
   // The layout of all the node's data inputs, if it is one partial layout.
@@ -145,12 +200,27 @@ class Assigner {
     return common;
   }
 
-  void WantFetches() {
-    for (Value value : residue_.fetches) {
-      placement_.fetches.push_back(natural(value).is(kOn) ? natural(value)
-                                                          : Layout::On(0));
-      AddIfNew(wanted(value), placement_.fetches.back());
+  void WantFetches(bool per_device) {
+    for (const Dataflow::Parts& fetch : residue_.fetches) {
+      const bool shards = per_device && IsSplitAlike(fetch);
+      for (Value part : fetch.values) {
+        Layout layout = natural(part);
+        if (per_device && !shards) layout = everywhere_;
+        if (!per_device && !layout.is(kOn)) layout = Layout::On(0);
+        AddIfNew(wanted(part), layout);
+        placement_.fetches.push_back(std::move(layout));
+      }
     }
+  }
+
+  // Whether each device's shards of the parts make a tensor of their own.
+  bool IsSplitAlike(const Dataflow::Parts& parts) {
+    const Layout& values = natural(parts.values[0]);
+    if (!values.is(kSplit) || parts.values.size() == 1)
+      return values.is(kSplit);
+    if (parts.form.height) return values == natural(parts.values[1]);
+    const auto nesting = nestings_.find(parts.values[1]);
+    return nesting != nestings_.end() && values == nesting->second.rows;
   }
 
   void GoBackward() {
@@ -188,7 +258,7 @@ class Assigner {
     if (all.size() != 1) return {};
     if (all[0].is(kOn)) return Uniform(node, all[0]);
     if (all[0].is(kSplit) && node.outputs.size() == 1) {
-      return ForSplitOutput(node, 0, all[0]);
+      return ForSplitOutput(node, 0, all[0], nestings_);
     }
     return {};
   }
@@ -220,17 +290,19 @@ class Assigner {
   // With one device there is one layout, and so nothing to convert.
   const Layout everywhere_;
 
-  // By value: the layout that it has before any conversion.
+  // By value: the layout that its readers go by.
   std::vector<Layout> natural_;
 
+  Nestings nestings_;
   Placement placement_;
 };
 
 }  // namespace
 
 Placement AssignLayouts(const Residue& residue, int num_devices,
-                        const FeedAxes& feed_axes, const Owners& owners) {
-  return Assigner(residue, num_devices, owners).Run(feed_axes);
+                        const FeedLayouts& feeds, const Owners& owners,
+                        bool per_device) {
+  return Assigner(residue, num_devices, owners).Run(feeds, per_device);
 }
 
 }  // namespace weft::details

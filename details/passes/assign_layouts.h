@@ -22,7 +22,9 @@ namespace weft::details {
 
 struct Placement {
   std::vector<NodeLayouts> nodes;  // As in Residue::nodes.
-  std::vector<Layout> fetches;     // Each is on one device.
+
+  // For each part of each fetch. Each device that it involves returns a tensor.
+  std::vector<Layout> fetches;
 
   // How the Scope keeps each of the program's persistents between steps:
   // replicated, or on one device.
@@ -36,8 +38,10 @@ struct Placement {
   std::vector<std::string> fallbacks;
 };
 
+// Fetches are taken from every device if `per_device`, and otherwise from one.
 Placement AssignLayouts(const Residue& residue, int num_devices,
-                        const FeedAxes& feed_axes, const Owners& owners);
+                        const FeedLayouts& feeds, const Owners& owners,
+                        bool per_device);
 
 }  // namespace weft::details
 

@@ -41,6 +41,22 @@ size_t BytesWritten(const Node* node) {
   return bytes;
 }
 
+void ClaimGradients(const Dataflow& dataflow, const Node& update,
+                    Owners& owners) {
+  const int owner = owners.updates.at(&update);
+  for (std::vector<Value> stack = update.inputs; !stack.empty();) {
+    const Value value = stack.back();
+    stack.pop_back();
+    const Dataflow::ValueInfo& info = dataflow.info(value);
+    if (info.source == Source::kNode &&
+        info.type == update.signature.outputs[0] &&
+        owners.gradients.emplace(value, owner).second) {
+      const std::vector<Value>& inputs = dataflow.nodes()[info.index].inputs;
+      stack.insert(stack.end(), inputs.begin(), inputs.end());
+    }
+  }
+}
+
 }  // namespace
 
 Owners ChooseOwners(const Residue& residue, int num_devices) {
@@ -51,7 +67,8 @@ Owners ChooseOwners(const Residue& residue, int num_devices) {
   for (const Persistent& persistent : dataflow.program().persistents()) {
     const Value last = dataflow.Final(persistent.name);
     if (persistent.device || !depends_on_feeds[Index(last)]) continue;
-    if (const Node* node = Producer(dataflow, last)) found.insert(node);
+    const Node* node = Producer(dataflow, last);
+    if (node != nullptr && !node->def->joins_rows) found.insert(node);
   }
   std::vector<const Node*> updates(found.begin(), found.end());
   std::ranges::stable_sort(updates, std::greater(), BytesWritten);
@@ -61,7 +78,8 @@ Owners ChooseOwners(const Residue& residue, int num_devices) {
   for (const Node* update : updates) {
     const auto lightest = std::ranges::min_element(load);
     *lightest += BytesWritten(update);
-    owners[update] = static_cast<int>(lightest - load.begin());
+    owners.updates[update] = static_cast<int>(lightest - load.begin());
+    ClaimGradients(dataflow, *update, owners);
   }
   return owners;
 }

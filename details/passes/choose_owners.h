@@ -9,7 +9,13 @@
 
 namespace weft::details {
 
-using Owners = std::map<const Dataflow::Node*, int>;
+struct Owners {
+  std::map<const Dataflow::Node*, int> updates;
+
+  // What leads to an update and has its shape, as its gradient does before it
+  // is clipped. Reduced for any reader, it may as well be reduced to the owner.
+  std::map<Value, int> gradients;
+};
 
 // An update is a node that computes a persistent's next value from the feeds.
 // One that ignores them, as a step counter does, costs less to repeat on every

@@ -34,6 +34,17 @@ std::vector<bool> FindFoldable(const Dataflow& dataflow) {
 
 }  // namespace
 
+std::vector<Value> FedValues(const Dataflow& dataflow) {
+  std::vector<Value> fed;
+  for (int i = 0; i < dataflow.num_values(); ++i) {
+    const auto value = static_cast<Value>(i);
+    if (dataflow.info(value).source == Dataflow::ValueInfo::Source::kInput) {
+      fed.push_back(value);
+    }
+  }
+  return fed;
+}
+
 Residue FoldConstants(Dataflow& dataflow,
                       std::span<const std::string> fetches) {
   const std::vector<bool> foldable = FindFoldable(dataflow);
@@ -48,7 +59,8 @@ Residue FoldConstants(Dataflow& dataflow,
     }
   };
   for (const std::string& fetch : fetches) {
-    need(residue.fetches.emplace_back(dataflow.Final(fetch)));
+    residue.fetches.push_back(dataflow.PartsOf(dataflow.Final(fetch)));
+    std::ranges::for_each(residue.fetches.back().values, need);
   }
   for (const Persistent& persistent : dataflow.program().persistents()) {
     need(dataflow.Final(persistent.name));

@@ -16,12 +16,15 @@ namespace weft::details {
 // For tables with an entry for each value.
 inline size_t Index(Value value) { return static_cast<size_t>(value); }
 
+// The parts of all the feeds.
+std::vector<Value> FedValues(const Dataflow& dataflow);
+
 // What is left of a Dataflow for a step to do.
 struct Residue {
   const Dataflow& dataflow;
   std::map<Value, Tensor> constants;
   std::vector<const Dataflow::Node*> nodes;  // In order.
-  std::vector<Value> fetches;
+  std::vector<Dataflow::Parts> fetches;
 };
 
 Residue FoldConstants(Dataflow& dataflow, std::span<const std::string> fetches);

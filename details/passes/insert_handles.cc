@@ -25,16 +25,16 @@ class Builder {
         placement_(placement),
         graph_(topology),
         forms_(dataflow_.num_values()) {
-    for (size_t i = 0; i < residue.fetches.size(); ++i) {
-      fetches_.emplace(residue.fetches[i], i);
-      graph_.fetches.push_back(dataflow_.info(residue.fetches[i]).type);
+    auto layout = placement.fetches.begin();
+    for (const Dataflow::Parts& fetch : residue.fetches) {
+      for (Value part : fetch.values) ExpectFetch(part, *layout++);
     }
     graph_.split_feeds = placement.split_feeds;
     graph_.fallbacks = placement.fallbacks;
   }
 
   SsaGraph Run() && {
-    for (const Input& input : dataflow_.program().inputs()) AddFeed(input.name);
+    for (Value part : FedValues(dataflow_)) AddFeed(part);
     for (const auto& [value, tensor] : residue_.constants) {
       AddConstant(value, tensor);
     }
@@ -54,6 +54,21 @@ class Builder {
     Distributed persistent;
     Value next;
   };
+
+  struct Fetch {
+    const Layout* layout;
+    size_t first_result;
+  };
+
+  void ExpectFetch(Value value, const Layout& layout) {
+    fetches_.emplace(value, Fetch{&layout, graph_.fetches.size()});
+    const TensorType& type = dataflow_.info(value).type;
+    for (int device = 0; device < graph_.topology.size(); ++device) {
+      if (!layout.Involves(device)) continue;
+      graph_.fetches.push_back(
+          {type.dtype, layout.LocalShape(type.shape, device)});
+    }
+  }
 
   const std::vector<Layout>& wanted(Value value) const {
     return placement_.wanted[Index(value)];
@@ -88,23 +103,23 @@ class Builder {
           ConvertLayout(graph_, source ? *source : forms[0], layout));
     }
     for (auto [it, end] = fetches_.equal_range(value); it != end; ++it) {
-      const Layout& layout = placement_.fetches[it->second];
-      graph_.Add<FetchOpHandle>(graph_, it->second,
-                                Find(value, layout)->parts[layout.device]);
+      auto [layout, result] = it->second;
+      for (VarId var : Find(value, *layout)->present()) {
+        graph_.Add<FetchOpHandle>(graph_, result++, var);
+      }
     }
   }
 
   // Feeds and constants start on the host, which can give them in any layout.
-  void AddFeed(const std::string& name) {
-    const Value value = dataflow_.Initial(name);
-    if (value == Value::kNone || wanted(value).empty()) return;
+  void AddFeed(Value value) {
+    if (wanted(value).empty()) return;
     for (const Layout& layout : wanted(value)) {
       const Distributed to = AddForm(value, layout);
       for (VarId var : to.present()) {
         graph_.Add<FeedOpHandle>(graph_.feeds.size(), to, DeviceOf(var));
       }
     }
-    graph_.feeds.push_back(name);
+    graph_.feeds.push_back(dataflow_.info(value).name);
     Publish(value);
   }
 
@@ -220,7 +235,7 @@ class Builder {
   // By value: the layouts that it has so far, the one it was made in first.
   std::vector<std::vector<Distributed>> forms_;
 
-  std::multimap<Value, size_t> fetches_;
+  std::multimap<Value, Fetch> fetches_;
   std::vector<Update> updates_;
 };
 

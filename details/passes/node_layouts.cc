@@ -1,7 +1,5 @@
 #include "weft/details/passes/node_layouts.h"
 
-#include <algorithm>
-
 namespace weft::details {
 namespace {
 
@@ -24,36 +22,63 @@ AxisLabels LabelsOf(const Node& node) {
   return labels;
 }
 
+// The labels to split, and how. Sequences and their rows go together.
+std::map<int, Layout> LabelsToSplit(const Node& node, const AxisLabels& labels,
+                                    int label, const Layout& split,
+                                    const Nestings& nestings) {
+  if (label == AxisLabels::kWhole) return {};
+  if (labels.sequences) {
+    const auto [lengths, rows] = *labels.sequences;
+    const int sequences = labels.inputs.at(lengths).at(0);
+    if (label == rows || label == sequences) {
+      const auto nesting = nestings.find(node.inputs[lengths]);
+      if (nesting == nestings.end()) return {};
+      return {{sequences, nesting->second.lengths},
+              {rows, nesting->second.rows}};
+    }
+  }
+  return {{label, split}};
+}
+
+std::optional<Layout> SplitOf(const std::vector<int>& axes,
+                              const TensorType& type,
+                              const std::map<int, Layout>& splits) {
+  std::optional<Layout> layout;
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    const auto found = splits.find(axes[axis]);
+    if (found == splits.end()) continue;
+    const Layout& split = found->second;
+    if (layout ||
+        type.shape[axis] != split.outer * split.bounds.back() * split.inner) {
+      Fail(ErrorCode::kInvalidArgument, "the op's labels put ", axes[axis],
+           " twice on a ", type, ", or on axes of different sizes");
+    }
+    layout = split;
+    layout->axis = axis;
+  }
+  return layout;
+}
+
 // Splits the axes with `label` as `split` does its own.
 std::optional<NodeLayouts> SplitAlong(const Node& node,
                                       const AxisLabels& labels, int label,
-                                      const Layout& split) {
-  if (label == AxisLabels::kWhole) return std::nullopt;
-  const int64_t size = split.outer * split.bounds.back() * split.inner;
-
-  auto layout_of = [&](const std::vector<int>& axes, const TensorType& type,
-                       const Layout& otherwise) {
-    const auto found = std::ranges::find(axes, label);
-    if (found == axes.end()) return otherwise;
-    Layout layout = split;
-    layout.axis = static_cast<int>(found - axes.begin());
-    if (type.shape[layout.axis] != size ||
-        std::ranges::count(axes, label) > 1) {
-      Fail(ErrorCode::kInvalidArgument, "the op's labels put ", label,
-           " twice on a ", type, ", or on axes of different sizes");
-    }
-    return layout;
-  };
+                                      const Layout& split,
+                                      const Nestings& nestings) {
+  const std::map<int, Layout> splits =
+      LabelsToSplit(node, labels, label, split, nestings);
+  if (splits.empty()) return std::nullopt;
 
   NodeLayouts layouts = Uniform(node, Layout::Replicated());
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (!node.reads(i)) continue;
-    layouts.inputs[i] = layout_of(labels.inputs[i], node.signature.inputs[i],
-                                  Layout::Replicated());
+    layouts.inputs[i] =
+        SplitOf(labels.inputs[i], node.signature.inputs[i], splits)
+            .value_or(Layout::Replicated());
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    layouts.outputs[i] = layout_of(labels.outputs[i], node.signature.outputs[i],
-                                   Layout::Partial(labels.reduction));
+    layouts.outputs[i] =
+        SplitOf(labels.outputs[i], node.signature.outputs[i], splits)
+            .value_or(Layout::Partial(labels.reduction));
   }
   return layouts;
 }
@@ -75,7 +100,8 @@ NodeLayouts Uniform(const Node& node, const Layout& layout) {
 }
 
 std::optional<NodeLayouts> FromSplitInput(const Node& node, size_t input,
-                                          const Layout& split) {
+                                          const Layout& split,
+                                          const Nestings& nestings) {
   const Signature& signature = node.signature;
   if (IsView(*node.def, signature)) {
     if (input != 0) return std::nullopt;
@@ -84,11 +110,13 @@ std::optional<NodeLayouts> FromSplitInput(const Node& node, size_t input,
         split.Reshaped(signature.inputs[0].shape, signature.outputs[0].shape));
   }
   const AxisLabels labels = LabelsOf(node);
-  return SplitAlong(node, labels, labels.inputs[input][split.axis], split);
+  return SplitAlong(node, labels, labels.inputs[input][split.axis], split,
+                    nestings);
 }
 
 std::optional<NodeLayouts> ForSplitOutput(const Node& node, size_t output,
-                                          const Layout& split) {
+                                          const Layout& split,
+                                          const Nestings& nestings) {
   const Signature& signature = node.signature;
   if (IsView(*node.def, signature)) {
     return ViewLayouts(
@@ -97,7 +125,8 @@ std::optional<NodeLayouts> ForSplitOutput(const Node& node, size_t output,
         split);
   }
   const AxisLabels labels = LabelsOf(node);
-  return SplitAlong(node, labels, labels.outputs[output][split.axis], split);
+  return SplitAlong(node, labels, labels.outputs[output][split.axis], split,
+                    nestings);
 }
 
 bool PassesPartial(const Node& node, Reduction reduction) {

@@ -3,6 +3,7 @@
 #ifndef WEFT_DETAILS_PASSES_NODE_LAYOUTS_H_
 #define WEFT_DETAILS_PASSES_NODE_LAYOUTS_H_
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -18,16 +19,26 @@ struct NodeLayouts {
   std::vector<Layout> outputs;
 };
 
+// For the lengths of each ragged feed that is split: how they are, and how the
+// rows that they count are.
+struct Nesting {
+  Layout lengths;
+  Layout rows;
+};
+using Nestings = std::map<Value, Nesting>;
+
 // Any node can run on whole values: replicated, or on one device.
 NodeLayouts Uniform(const Dataflow::Node& node, const Layout& layout);
 
 // Runs on the shards of an input that is split so, if the op can.
 std::optional<NodeLayouts> FromSplitInput(const Dataflow::Node& node,
-                                          size_t input, const Layout& split);
+                                          size_t input, const Layout& split,
+                                          const Nestings& nestings);
 
 // Makes only the shards of an output that is wanted split so, if the op can.
 std::optional<NodeLayouts> ForSplitOutput(const Dataflow::Node& node,
-                                          size_t output, const Layout& split);
+                                          size_t output, const Layout& split,
+                                          const Nestings& nestings);
 
 // Whether the node may run on each device's term of its data inputs, and leave
 // the reduction for later, when there will be no more to reduce than now.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "weft/framework/core/parts.h"
+
 namespace weft::details {
 namespace {
 
@@ -47,9 +49,51 @@ FeedAxes BatchAxes(const Program& program, const TensorMap& feeds) {
 
 }  // namespace
 
-FeedAxes SplitFeeds(const Program& program, const TensorMap& feeds,
-                    const std::optional<FeedAxes>& chosen) {
-  return chosen ? Checked(program, feeds, *chosen) : BatchAxes(program, feeds);
+FeedAxes SplitAxes(const Program& program, const TensorMap& feeds,
+                   const std::optional<FeedAxes>& chosen) {
+  FeedAxes axes =
+      chosen ? Checked(program, feeds, *chosen) : BatchAxes(program, feeds);
+  for (const auto& [name, feed] : feeds) {
+    if (feed.selected_rows() != nullptr) axes.erase(name);
+    if (!feed.lod().empty() && !chosen) axes[name] = 0;
+  }
+  return axes;
+}
+
+int64_t SplitLength(const Tensor& feed, int axis) {
+  const bool sequences = axis == 0 && !feed.lod().empty();
+  return sequences ? std::ssize(feed.lod()[0]) - 1 : feed.shape()[axis];
+}
+
+FeedLayouts SplitEvenly(const TensorMap& feeds, const FeedAxes& axes,
+                        int num_devices) {
+  FeedLayouts layouts;
+  for (const auto& [name, axis] : axes) {
+    const int64_t length = SplitLength(feeds.at(name), axis);
+    // With one row there is nothing to share out, and ops could not tell its
+    // axis from one that is broadcast.
+    layouts[name] = length <= 1 || num_devices == 1
+                        ? Layout::On(0)
+                        : Layout::EvenSplit(axis, length, num_devices);
+  }
+  return layouts;
+}
+
+FeedLayouts PartLayouts(const Program& program, const TensorMap& feeds,
+                        const FeedLayouts& wholes) {
+  FeedLayouts layouts;
+  for (auto [name, layout] : wholes) {
+    const Tensor& feed = feeds.at(name);
+    const Form form = layout.axis == 0 ? FormOf(feed) : Form();
+    const std::vector<std::string> parts = PartNames(program, name, form);
+    for (int level = 0; level < form.levels; ++level) {
+      layouts[parts[form.levels - level]] = layout;
+      for (int64_t& bound : layout.bounds) bound = feed.lod()[level][bound];
+    }
+    if (form.height) layouts[parts[1]] = layout;
+    layouts[name] = layout;
+  }
+  return layouts;
 }
 
 }  // namespace weft::details

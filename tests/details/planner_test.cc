@@ -33,7 +33,8 @@ PlanReport PlanOf(std::string_view text, const ExecutorOptions& options,
 }
 
 ExecutorOptions Four(ReduceStrategy strategy = ReduceStrategy::kAllReduce) {
-  return {.devices = ParsePlaces("cpu:0-3"), .reduce = strategy};
+  return {
+      .devices = ParsePlaces("cpu:0-3"), .reduce = strategy, .bucket_bytes = 0};
 }
 
 // The handles that only move data which is already on the devices.
@@ -104,6 +105,26 @@ TEST(PlannerTest, UnderReduceEachUpdateHasAnOwnerThatKeepsItsState) {
   EXPECT_THAT(LayoutsOf(plan, "a"), ElementsAre("on(0)", "replicated"));
   EXPECT_THAT(LayoutsOf(plan, "va"), ElementsAre("on(0)"));
   EXPECT_THAT(LayoutsOf(plan, "vb"), ElementsAre("on(1)"));
+}
+
+TEST(PlannerTest, UnderReduceClippingSendsScalarsAndNoMoreGradients) {
+  const PlanReport plan = PlanOf(R"(
+    input x: float32[batch, 32]
+    parameter a = float32[32, 32] filled 0
+    parameter b = float32[32, 32] filled 0
+    h = Tanh(x)
+    da = Gemm(x, h) {transA = 1}
+    db = Gemm(h, h) {transA = 1}
+    sa = ReduceSumSquare(da) {keepdims = 0}
+    sb = ReduceSumSquare(db) {keepdims = 0}
+    squares = Add(sa, sb)
+    da = Div(da, squares)
+    db = Div(db, squares)
+    a = Sub(a, da)
+    b = Sub(b, db)
+  )",
+                                 Four(ReduceStrategy::kReduce));
+  EXPECT_EQ(Moves(plan), (Counts{{"copy", 2}, {"reduce", 2}}));
 }
 
 TEST(PlannerTest, AGradientLeavesBeforeTheBackwardPassGoesOn) {
@@ -181,6 +202,31 @@ TEST(PlannerTest, SaysWhichOpsNeededTheWholeBatch) {
   EXPECT_THAT(plan.fallbacks, ElementsAre(HasSubstr("'over rows'")));
   EXPECT_EQ(Moves(plan),
             (Counts{{"all_gather", 1}, {"gather", 1}, {"slice", 4}}));
+}
+
+TEST(PlannerTest, NeedingOneInputWholeIsAFallbackToo) {
+  EXPECT_THAT(PlanOf(R"(
+    input x: float32[batch, 4]
+    h = Tanh(x)
+    pairs = Gemm(h, h) {transB = 1} name "all pairs"
+    output pairs
+  )",
+                     Four())
+                  .fallbacks,
+              ElementsAre(HasSubstr("'all pairs'")));
+}
+
+TEST(PlannerTest, RowsVisitAPinnedTableAndGoBack) {
+  const PlanReport plan = PlanOf(R"(
+    input ids: int64[batch]
+    parameter table = float32[100, 4] filled 0 on 2
+    rows = Gather(table, ids)
+    y = Tanh(rows)
+    output y
+  )",
+                                 Four());
+  EXPECT_THAT(LayoutsOf(plan, "table"), ElementsAre("on(2)"));
+  EXPECT_EQ(Moves(plan), (Counts{{"gather", 1}, {"scatter", 1}}));
 }
 
 TEST(PlannerTest, PinnedOpsRunWhereTheyAreTold) {

@@ -195,7 +195,7 @@ TEST_P(ExecutorTest, AStepThatOverrunsTimesOut) {
   for (int i = 0; i < 500; ++i) program.AddOp({"Probe", {"x"}, {"x"}});
   ParallelExecutor executor(program, scope_, options);
   EXPECT_THAT([&] { executor.Run({{"x", Floats({1})}}, {"x"}); },
-              ThrowsError(kTimeout, ""));
+              ThrowsError(kTimeout, "Probe"));
   EXPECT_LT(calls, 500);
 }
 
@@ -203,7 +203,7 @@ TEST_P(ExecutorTest, AProfileHasATimeForEachHandle) {
   ParallelExecutor executor(Accumulator(), scope_, Options());
   const TensorMap feeds = {{"x", Floats({1, 2, 3, 4, 5})}};
   StepProfile profile;
-  executor.Run(feeds, {}, &profile);
+  executor.Run(feeds, {}, {.profile = &profile});
   EXPECT_EQ(profile.handle_ms.size(),
             ExplainPlan(Accumulator(), Options(), feeds).handles.size());
   EXPECT_THAT(profile.handle_ms, Each(Ge(0)));

@@ -22,3 +22,37 @@ weft_test(
         "//tests/support",
     ],
 )
+
+weft_test(
+    name = "variables_test",
+    srcs = ["variables_test.cc"],
+    deps = [
+        "//framework:parallel_executor",
+        "//framework/core",
+        "//framework/io:text_format",
+        "//framework/training",
+        "//tests/support",
+    ],
+)
+
+weft_test(
+    name = "known_faults_test",
+    size = "large",
+    srcs = [
+        "known_faults.h",
+        "known_faults_answers.cc",
+        "known_faults_failures.cc",
+        "known_faults_resources.cc",
+    ],
+    # The time goes on compiling these files, and on running the library.
+    copts = ["-O0"],
+    tags = ["engine"],
+    deps = [
+        "//framework:parallel_executor",
+        "//framework/core",
+        "//framework/io:text_format",
+        "//framework/training",
+        "//tests/support",
+        "//tests/support:sanitizer",
+    ],
+)

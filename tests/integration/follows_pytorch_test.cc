@@ -3,6 +3,7 @@
 
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "weft/framework/parallel_executor.h"
 #include "weft/tests/framework/training/fixture_training.h"
@@ -15,9 +16,12 @@ std::vector<double> Losses(const Training& training,
                            const ExecutorOptions& options) {
   Scope scope;
   ParallelExecutor executor(training.program, scope, options);
+  bool first = true;
   return TrainFixture(training, [&](const TensorMap& feeds) {
-    EXPECT_THAT(ExplainPlan(training.program, options, feeds).fallbacks,
-                ::testing::IsEmpty());
+    if (std::exchange(first, false)) {
+      EXPECT_THAT(ExplainPlan(training.program, options, feeds).fallbacks,
+                  ::testing::IsEmpty());
+    }
     return executor.Run(feeds);
   });
 }
@@ -54,10 +58,11 @@ TEST_P(FollowsPyTorchTest, WithEveryModelExporterAndOptimizer) {
   }
 }
 
-TEST_P(FollowsPyTorchTest, AndTheBitsDoNotDependOnTheSchedule) {
+TEST_P(FollowsPyTorchTest, AndTheBitsRepeatWhateverTheScheduleAndBuckets) {
   const Training training = MakeFixtureTraining({.model = "cnn"});
   ExecutorOptions other = Options();
   other.seed = 1;
+  other.bucket_bytes = 0;
   EXPECT_EQ(Losses(training, Options()), Losses(training, other));
 }
 

@@ -14,3 +14,8 @@ weft_library(
         "@weft_deps//:gtest",
     ],
 )
+
+weft_library(
+    name = "sanitizer",
+    hdrs = ["sanitizer.h"],
+)

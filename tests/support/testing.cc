@@ -35,7 +35,8 @@ bool Near(double actual, double expected, double tolerance) {
 MATCHER_P2(IsNear, expected, tolerance,
            StrCat("is within ", tolerance, " of ",
                   ::testing::PrintToString(expected))) {
-  if (arg.type() != expected.type()) return false;
+  if (arg.type() != expected.type() || arg.lod() != expected.lod())
+    return false;
   const auto actual = arg.template ToVector<double>();
   const auto wanted = expected.template ToVector<double>();
   for (size_t i = 0; i < actual.size(); ++i) {
@@ -80,6 +81,11 @@ void PrintTo(const Tensor& tensor, std::ostream* out) {
   const bool cut = elements.size() > kShown;
   if (cut) elements.resize(kShown);
   *out << StrCat(tensor.type(), " {", Join(elements), cut ? ", ...}" : "}");
+  for (const std::vector<int64_t>& level : tensor.lod())
+    *out << StrCat(" lod ", level);
+  if (const SelectedRows* rows = tensor.selected_rows()) {
+    *out << StrCat(" rows ", rows->rows, " of ", rows->height);
+  }
 }
 
 }  // namespace weft

@@ -19,8 +19,8 @@ namespace weft {
 ::testing::Matcher<std::function<void()>> ThrowsError(ErrorCode code,
                                                       std::string substring);
 
-// The same type and shape, and no element further from the expected one than
-// `tolerance` times the larger of 1 and its magnitude. NaN matches NaN.
+// The same type, shape and LoD, and no element further from the expected one
+// than `tolerance` times the larger of 1 and its magnitude. NaN matches NaN.
 ::testing::Matcher<const Tensor&> TensorNear(Tensor expected,
                                              double tolerance = 1e-5);
 
