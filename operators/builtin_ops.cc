@@ -6,8 +6,10 @@
 #include "weft/operators/matmul/matmul_ops.h"
 #include "weft/operators/optimizers/optimizers.h"
 #include "weft/operators/reduce/reduce_ops.h"
+#include "weft/operators/sequence/sequence_ops.h"
 #include "weft/operators/shape/shape_ops.h"
 #include "weft/operators/softmax/softmax_ops.h"
+#include "weft/operators/sparse/sparse_ops.h"
 #include "weft/operators/window/window_ops.h"
 
 namespace weft {
@@ -24,6 +26,8 @@ OpRegistry BuiltinOps() {
   operators::RegisterMaxPoolOps(ops);
   operators::RegisterSoftmaxOps(ops);
   operators::RegisterLossOps(ops);
+  operators::RegisterSequenceOps(ops);
+  operators::RegisterSparseOps(ops);
   RegisterOptimizerOps(ops);
   RegisterCudaKernels(ops);  // Last, since it adds to the others.
   return ops;

@@ -15,6 +15,7 @@ weft_library(
         ":functors",
         "//operators/common",
         "//operators/common:vector_math",
+        "//operators/sparse",
     ],
     deps = ["//framework/core"],
 )

@@ -7,6 +7,7 @@
 #include "weft/operators/common/rules.h"
 #include "weft/operators/elementwise/functors.h"
 #include "weft/operators/elementwise/kernels.h"
+#include "weft/operators/sparse/sparse_rules.h"
 
 namespace weft::operators {
 namespace {
@@ -237,6 +238,20 @@ OpDef Linear(OpDef def) {
   return def;
 }
 
+OpDef AddOp() {
+  OpDef def = Linear(Elementwise("Add", "a + b", 2, NumbersShape,
+                                 Binary<functors::Add>, DAdd));
+  def.on_sparse = AddOnSparse;
+  return def;
+}
+
+OpDef MulOp() {
+  OpDef def =
+      Elementwise("Mul", "a * b", 2, NumbersShape, Binary<functors::Mul>, DMul);
+  def.on_sparse = MulOnSparse;
+  return def;
+}
+
 OpDef CastOp() {
   OpDef def = Elementwise("Cast", "Converts elements to another type", 1,
                           CastShape, PrepareCast, DCast);
@@ -268,13 +283,12 @@ OpDef Folded(std::string type, std::string summary, std::string_view pair) {
 
 void RegisterElementwiseOps(OpRegistry& ops) {
   namespace f = functors;
-  ops.Add(Linear(
-      Elementwise("Add", "a + b", 2, NumbersShape, Binary<f::Add>, DAdd)));
+  ops.Add(AddOp());
   ops.Add(Linear(
       Elementwise("Sub", "a - b", 2, NumbersShape, Binary<f::Sub>, DSub)));
   ops.Add(
       Linear(Elementwise("Neg", "-x", 1, NumbersShape, Unary<f::Neg>, DNeg)));
-  ops.Add(Elementwise("Mul", "a * b", 2, NumbersShape, Binary<f::Mul>, DMul));
+  ops.Add(MulOp());
   ops.Add(Elementwise("Div", "a / b; integers round toward zero", 2,
                       NumbersShape, PrepareDiv, DDiv));
 

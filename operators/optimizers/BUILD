@@ -23,6 +23,7 @@ weft_library(
         "-fno-math-errno",
         "-fopenmp-simd",
     ],
+    implementation_deps = ["//operators/sparse"],
     deps = [
         ":updates",
         "//framework/core",

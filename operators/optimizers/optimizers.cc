@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "weft/operators/optimizers/updates.h"
+#include "weft/operators/sparse/sparse_rules.h"
 #include "weft/platform/error.h"
 
 namespace weft {
@@ -178,6 +179,7 @@ void RegisterOptimizerOps(OpRegistry& ops) {
       .attributes = {"weight_decay"},
       .shape = SgdShape,
       .labels = ElementwiseLabels,
+      .on_sparse = operators::SgdOnSparse,
       .in_place = {{0, 0}},
       .cpu = PrepareUpdate<SgdRule>,
   });

@@ -15,6 +15,7 @@ weft_library(
         "//operators/common",
         "//operators/common:vector_math",
         "//operators/elementwise:functors",
+        "//operators/sparse",
         "//platform:device",
     ],
     deps = ["//framework/core"],

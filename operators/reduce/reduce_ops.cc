@@ -8,6 +8,7 @@
 #include "weft/operators/common/rules.h"
 #include "weft/operators/reduce/sum_kernel.h"
 #include "weft/operators/reduce/summed_axes.h"
+#include "weft/operators/sparse/sparse_rules.h"
 
 namespace weft::operators {
 namespace {
@@ -146,7 +147,8 @@ void RegisterReduceOps(OpRegistry& ops) {
   ops.Add(Summing({.type = "weft.Sum",
                    .summary = "The sum over exactly the given axes",
                    .attributes = {"keepdims"},
-                   .gradient = SumGradient},
+                   .gradient = SumGradient,
+                   .on_sparse = SumOnSparse},
                   SumAxes, SumRank));
   ops.Add(
       Summing({.type = "weft.SumToShape",

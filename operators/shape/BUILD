@@ -10,6 +10,9 @@ weft_library(
         "view_ops.cc",
     ],
     hdrs = ["shape_ops.h"],
-    implementation_deps = ["//operators/common"],
+    implementation_deps = [
+        "//operators/common",
+        "//operators/sparse",
+    ],
     deps = ["//framework/core"],
 )

@@ -2,6 +2,7 @@
 #include <cstddef>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "weft/operators/common/chunks.h"
@@ -181,13 +182,26 @@ std::vector<T> Spliced(const std::vector<T>& list, int axis,
   return result;
 }
 
-Types GatherShape(const Signature& signature) {
-  const TensorType& data = signature.inputs[0];
-  const TensorType& indices = signature.inputs[1];
+void CheckIndices(const TensorType& indices) {
   if (indices.dtype != DataType::kInt32 && indices.dtype != DataType::kInt64) {
     Fail(ErrorCode::kInvalidArgument, "indices must be int32 or int64, not ",
          indices);
   }
+}
+
+// Counts a negative index from the end.
+int64_t ResolveIndex(int64_t index, int64_t size) {
+  if (index < -size || index >= size) {
+    Fail(ErrorCode::kInvalidArgument, "index ", index,
+         " is out of range for an axis of size ", size);
+  }
+  return index < 0 ? index + size : index;
+}
+
+Types GatherShape(const Signature& signature) {
+  const TensorType& data = signature.inputs[0];
+  const TensorType& indices = signature.inputs[1];
+  CheckIndices(indices);
   return {
       {data.dtype, Spliced(data.shape, GatherAxis(signature), indices.shape)}};
 }
@@ -199,6 +213,43 @@ AxisLabels GatherLabels(const Signature& signature) {
   std::vector<int> indices = EachAxis(signature.inputs[1].rank());
   for (int& label : indices) label += signature.inputs[0].rank();
   return {.inputs = {data, indices}, .outputs = {Spliced(data, axis, indices)}};
+}
+
+// Transposes `value` so that `count` axes from `axis` on come first.
+Value MoveToFront(Rewriter& rewriter, Value value, int axis, int count) {
+  if (axis == 0 || count == 0) return value;
+  std::vector<int64_t> perm(rewriter.rank(value));
+  std::iota(perm.begin(), perm.end(), 0);
+  std::rotate(perm.begin(), perm.begin() + axis, perm.begin() + axis + count);
+  return rewriter.Emit("Transpose", {value}, {{"perm", perm}});
+}
+
+// The gradient of a table whose rows were picked, as sparse rows. The indices
+// and `dy` are only reshaped, so they stay split with the batch.
+Value TableGradient(Rewriter& rewriter, Value table, Value indices, Value dy) {
+  const Value rows = rewriter.Emit(
+      "Reshape",
+      {rewriter.Emit("weft.RowIds", {table, indices}), rewriter.Ints({-1})});
+  const Value row_shape =
+      rewriter.Emit("Shape", {table}, {{"start", int64_t{1}}});
+  const Value values_shape = rewriter.Emit(
+      "Concat", {rewriter.ShapeOf(rows), row_shape}, {{"axis", int64_t{0}}});
+  const Value values =
+      rewriter.Emit("Reshape", {dy, values_shape}, {{"allowzero", int64_t{1}}});
+  return rewriter.Emit(SparseValue::kOp,
+                       {rows, values, rewriter.ShapeOf(table)});
+}
+
+Values GatherGradient(Rewriter& rewriter, const GradientCall& call) {
+  const Value data = call.inputs[0];
+  const Value indices = call.inputs[1];
+  const int axis =
+      ResolveAxis(call.attributes.GetInt("axis", 0), rewriter.rank(data));
+  const Value gradient =
+      TableGradient(rewriter, MoveToFront(rewriter, data, axis, 1), indices,
+                    MoveToFront(rewriter, call.output_gradients[0], axis,
+                                rewriter.rank(indices)));
+  return {MoveToFront(rewriter, gradient, 1, axis)};
 }
 
 Kernel PrepareGather(PrepareContext& context) {
@@ -213,18 +264,44 @@ Kernel PrepareGather(PrepareContext& context) {
         return [=](const KernelContext& run) {
           chunks.Run(run.pool, [&](const Chunks::Chunk& chunk) {
             for (int64_t i = chunk.begin; i < chunk.end; ++i) {
-              const int64_t index = run.input<T>(1)[i % count];
-              if (index < -data.size || index >= data.size) {
-                Fail(ErrorCode::kInvalidArgument, "index ", index,
-                     " is out of range for an axis of size ", data.size);
-              }
-              const int64_t slice = i / count * data.size +
-                                    (index < 0 ? index + data.size : index);
+              const int64_t slice =
+                  i / count * data.size +
+                  ResolveIndex(run.input<T>(1)[i % count], data.size);
               std::memcpy(run.output<std::byte>(0) + i * slice_bytes,
                           run.input<std::byte>(0) + slice * slice_bytes,
                           slice_bytes);
             }
           });
+        };
+      });
+}
+
+// weft.RowIds.
+
+Types RowIdsShape(const Signature& signature) {
+  if (signature.inputs[0].rank() == 0) {
+    Fail(ErrorCode::kInvalidArgument, "a scalar has no rows to select");
+  }
+  CheckIndices(signature.inputs[1]);
+  return {{DataType::kInt64, signature.inputs[1].shape}};
+}
+
+AxisLabels RowIdsLabels(const Signature& signature) {
+  const std::vector<int> axes = EachAxis(signature.inputs[1].rank());
+  return {.inputs = {{}, axes}, .outputs = {axes}};
+}
+
+Kernel PrepareRowIds(PrepareContext& context) {
+  const int64_t height = context.signature.inputs[0].shape[0];
+  const TensorType& indices = context.inputs[1];
+  const int64_t count = indices.size();
+  return Dispatch<int32_t, int64_t>(
+      indices.dtype, [&]<typename T>(T) -> Kernel {
+        return [=](const KernelContext& run) {
+          for (int64_t i = 0; i < count; ++i) {
+            run.output<int64_t>(0)[i] =
+                ResolveIndex(run.input<T>(1)[i], height);
+          }
         };
       });
 }
@@ -260,7 +337,15 @@ void RegisterMovementOps(OpRegistry& ops) {
            .attributes = {"axis"},
            .shape = GatherShape,
            .labels = GatherLabels,
+           .gradient = GatherGradient,
            .cpu = PrepareGather});
+  ops.Add({.type = "weft.RowIds",
+           .summary = "Indices into a table as int64s that are not negative",
+           .inputs = {2},
+           .uses = {InputUse::kType},
+           .shape = RowIdsShape,
+           .labels = RowIdsLabels,
+           .cpu = PrepareRowIds});
 }
 
 }  // namespace weft::operators

@@ -5,6 +5,7 @@
 
 #include "weft/operators/common/rules.h"
 #include "weft/operators/shape/shape_ops.h"
+#include "weft/operators/sparse/sparse_rules.h"
 
 namespace weft::operators {
 namespace {
@@ -98,6 +99,7 @@ OpDef View(OpDef def, Shape (*shape)(const Signature&)) {
   };
   def.is_view = [](const Signature&) { return true; };
   def.gradient = ViewGradient;
+  def.on_sparse = ViewOnSparse;
   return def;
 }
 

@@ -1,0 +1,305 @@
+// Every kernel here adds a repeated row's values in the order in which they
+// come, so they agree to the bit, on any number of threads.
+
+#include "weft/operators/sparse/sparse_ops.h"
+
+#include <algorithm>
+#include <compare>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/operators/common/chunks.h"
+#include "weft/operators/common/kernels.h"
+#include "weft/operators/common/rules.h"
+#include "weft/operators/common/vector_math.h"
+#include "weft/operators/elementwise/functors.h"
+#include "weft/operators/optimizers/updates.h"
+
+namespace weft::operators {
+namespace {
+
+// Checks that `rows` and `values` can stand for a tensor of type `dense`.
+void CheckParts(const TensorType& rows, const TensorType& values,
+                const TensorType& dense) {
+  CheckSupported(dense.dtype, kNumbers);
+  if (rows.dtype != DataType::kInt64 || rows.rank() != 1) {
+    Fail(ErrorCode::kInvalidArgument, "rows must be a list of int64, not ",
+         rows);
+  }
+  if (dense.rank() == 0) {
+    Fail(ErrorCode::kInvalidArgument, "a scalar has no rows to select");
+  }
+  TensorType expected = dense;
+  expected.shape[0] = rows.size();
+  CheckType(StrCat("the values for ", rows.size(), " rows of ", dense.shape),
+            values, expected);
+}
+
+// For an op whose inputs are rows, values and the dense shape.
+TensorType DenseType(const Signature& signature) {
+  const TensorType& values = signature.inputs[1];
+  TensorType dense{values.dtype, ConstantInts(signature, 2, "shape")};
+  CheckParts(signature.inputs[0], values, dense);
+  // With an empty result, no kernel would run to find this.
+  if (dense.shape[0] <= 0 && values.shape[0] > 0) {
+    Fail(ErrorCode::kInvalidArgument, "every row is out of range for height ",
+         dense.shape[0]);
+  }
+  return dense;
+}
+
+// The sizes of a sparse value that a kernel works on.
+struct RowSizes {
+  RowSizes(const TensorType& values, int64_t height)
+      : count(values.shape[0]),
+        width(NumElements(std::span(values.shape).subspan(1))),
+        height(height) {}
+
+  // The ids in a kernel's input, once all are known to be in range.
+  std::span<const int64_t> CheckedRows(const KernelContext& run,
+                                       int input) const {
+    const std::span<const int64_t> rows(run.input<int64_t>(input), count);
+    for (const int64_t row : rows) {
+      if (row < 0 || row >= height) {
+        Fail(ErrorCode::kInvalidArgument, "row ", row,
+             " is out of range for height ", height);
+      }
+    }
+    return rows;
+  }
+
+  int64_t count;
+  int64_t width;
+  int64_t height;
+};
+
+// Adds up the values of each distinct row, in scratch memory that grows with
+// the number of rows and not with the height.
+template <typename T>
+class RowMerger {
+ public:
+  struct Entry {
+    int64_t row;
+    int64_t position;  // In `rows`.
+
+    auto operator<=>(const Entry&) const = default;
+  };
+
+  // Takes all the kernel's scratch memory.
+  RowMerger(PrepareContext& context, const RowSizes& sizes)
+      : width_(sizes.width),
+        chunks_(sizes.count, sizes.width, context.threads) {
+    context.scratch_bytes =
+        sizes.count * sizeof(Entry) + chunks_.count() * width_ * sizeof(T);
+  }
+
+  // Visits each distinct row's first entry, on any thread.
+  void Run(const KernelContext& run, std::span<const int64_t> rows,
+           const T* values,
+           FunctionRef<void(const Entry&, const T* sum)> visit) const {
+    const int64_t count = std::ssize(rows);
+    auto* entries = static_cast<Entry*>(run.scratch);
+    for (int64_t i = 0; i < count; ++i) entries[i] = {rows[i], i};
+    std::sort(entries, entries + count);
+
+    T* sums = static_cast<T*>(static_cast<void*>(entries + count));
+    const auto repeats = [&](int64_t i) {
+      return i > 0 && i < count && entries[i].row == entries[i - 1].row;
+    };
+    chunks_.Run(run.pool, [&](const Chunks::Chunk& chunk) {
+      T* sum = sums + chunk.index * width_;
+      for (int64_t first = chunk.begin; first < chunk.end; ++first) {
+        if (repeats(first)) continue;
+        std::copy_n(values + entries[first].position * width_, width_, sum);
+        for (int64_t i = first + 1; repeats(i); ++i) {
+          AddTo(values + entries[i].position * width_, width_, sum);
+        }
+        visit(entries[first], sum);
+      }
+    });
+  }
+
+ private:
+  int64_t width_;
+  Chunks chunks_;
+};
+
+// weft.SelectedRows.
+
+Types SelectedRowsShape(const Signature& signature) {
+  return {DenseType(signature)};
+}
+
+// Split rows are either joined, or made into tables that are then summed:
+// whichever is less to send.
+AxisLabels SelectedRowsLabels(const Signature& signature) {
+  const TensorType& values = signature.inputs[1];
+  std::vector<int> dense = EachAxis(values.rank());
+  dense[0] = AxisLabels::kWhole;
+  if (values.size() < signature.outputs[0].size()) {
+    return {.inputs = {{}, dense}, .outputs = {dense}};
+  }
+  return {.inputs = {{0}, EachAxis(values.rank())}, .outputs = {dense}};
+}
+
+Values SelectedRowsGradient(Rewriter& rewriter, const GradientCall& call) {
+  return {Value::kNone,
+          rewriter.Emit("Gather", {call.output_gradients[0], call.inputs[0]})};
+}
+
+// Each thread clears and fills its own part of the table.
+Kernel PrepareSelectedRows(PrepareContext& context) {
+  const TensorType& dense = context.outputs[0];
+  const RowSizes sizes(context.inputs[1], dense.shape[0]);
+  const Chunks chunks(sizes.height, sizes.width, context.threads);
+  return DispatchNumbers(dense.dtype, [&]<typename Element>(Element) -> Kernel {
+    using T = functors::Wrapping<Element>;
+    return [=](const KernelContext& run) {
+      const std::span<const int64_t> rows = sizes.CheckedRows(run, 0);
+      const int64_t width = sizes.width;
+      T* table = run.output<T>(0);
+      chunks.Run(run.pool, [&](const Chunks::Chunk& chunk) {
+        std::fill(table + chunk.begin * width, table + chunk.end * width, T{0});
+        for (int64_t i = 0; i < sizes.count; ++i) {
+          if (rows[i] < chunk.begin || rows[i] >= chunk.end) continue;
+          AddTo(run.input<T>(1) + i * width, width, table + rows[i] * width);
+        }
+      });
+    };
+  });
+}
+
+// weft.JoinRows.
+
+Types JoinRowsShape(const Signature& signature) {
+  const Types& inputs = signature.inputs;
+  CheckParts(inputs[0], inputs[1], inputs[1]);
+  CheckParts(inputs[2], inputs[3], inputs[1]);
+  Types outputs = {inputs[0], inputs[1]};
+  for (TensorType& output : outputs) output.shape[0] += inputs[2].size();
+  return outputs;
+}
+
+Kernel PrepareJoinRows(PrepareContext& context) {
+  std::vector<size_t> bytes;
+  for (const TensorType& input : context.inputs) bytes.push_back(input.bytes());
+  return [bytes](const KernelContext& run) {
+    for (const int part : {0, 1}) {
+      auto* to = run.output<std::byte>(part);
+      for (const int input : {part, part + 2}) {
+        to = std::copy_n(run.input<std::byte>(input), bytes[input], to);
+      }
+    }
+  };
+}
+
+// weft.MergeRows.
+
+Types MergeRowsShape(const Signature& signature) {
+  DenseType(signature);
+  return {signature.inputs[1]};
+}
+
+Kernel PrepareMergeRows(PrepareContext& context) {
+  const TensorType& values = context.inputs[1];
+  const RowSizes sizes(values, DenseType(context.signature).shape[0]);
+  return DispatchNumbers(
+      values.dtype, [&]<typename Element>(Element) -> Kernel {
+        using T = functors::Wrapping<Element>;
+        return [sizes, merger = RowMerger<T>(context, sizes),
+                clear = PrepareZeros(context)](const KernelContext& run) {
+          clear(run);
+          merger.Run(run, sizes.CheckedRows(run, 0), run.input<T>(1),
+                     [&](const auto& first, const T* sum) {
+                       std::copy_n(
+                           sum, sizes.width,
+                           run.output<T>(0) + first.position * sizes.width);
+                     });
+        };
+      });
+}
+
+// weft.SparseSgd.
+
+Types SparseSgdShape(const Signature& signature) {
+  const TensorType& w = signature.inputs[0];
+  CheckSupported(w.dtype, kFloats);
+  CheckParts(signature.inputs[1], signature.inputs[2], w);
+  CheckType("lr", signature.inputs[3], {w.dtype, {}});
+  return {w};
+}
+
+double SparseSgdFlops(const Signature& signature) {
+  return 2 * static_cast<double>(signature.inputs[2].size());
+}
+
+// Takes the rule by value, so that no store can seem to change it.
+template <typename T>
+void UpdateRow(const SgdRule<T> rule, T lr, const T* g, int64_t width, T* w) {
+#pragma omp simd
+  for (int64_t i = 0; i < width; ++i) w[i] = rule(w[i], g[i], lr);
+}
+
+Kernel PrepareSparseSgd(PrepareContext& context) {
+  const TensorType& table = context.outputs[0];
+  const RowSizes sizes(context.inputs[2], table.shape[0]);
+  return DispatchFloats(table.dtype, [&]<typename T>(T) -> Kernel {
+    return [sizes, merger = RowMerger<T>(context, sizes),
+            rule = SgdRule<T>(context.signature.attributes)](
+               const KernelContext& run) {
+      const std::span<const int64_t> rows = sizes.CheckedRows(run, 1);
+      const T lr = *run.input<T>(3);
+      T* w = run.output<T>(0);
+      if (w != run.input<T>(0)) {
+        std::copy_n(run.input<T>(0), sizes.height * sizes.width, w);
+      }
+      merger.Run(
+          run, rows, run.input<T>(2), [&](const auto& first, const T* g) {
+            UpdateRow(rule, lr, g, sizes.width, w + first.row * sizes.width);
+          });
+    };
+  });
+}
+
+}  // namespace
+
+void RegisterSparseOps(OpRegistry& ops) {
+  using enum InputUse;
+  ops.Add({.type = std::string(SparseValue::kOp),
+           .summary = "Zeros, with rows added: (rows, values, shape) -> dense",
+           .inputs = {3},
+           .uses = {kData, kData, kConstant},
+           .shape = SelectedRowsShape,
+           .labels = SelectedRowsLabels,
+           .gradient = SelectedRowsGradient,
+           .joins_rows = true,
+           .cpu = PrepareSelectedRows});
+  ops.Add({.type = "weft.JoinRows",
+           .summary = "One pair of rows and values, followed by another",
+           .inputs = {4},
+           .outputs = {2},
+           .shape = JoinRowsShape,
+           .joins_rows = true,
+           .cpu = PrepareJoinRows});
+  ops.Add(
+      {.type = "weft.MergeRows",
+       .summary = "Sums each row's values into its first, and zeros the rest",
+       .inputs = {3},
+       .uses = {kData, kData, kConstant},
+       .shape = MergeRowsShape,
+       .joins_rows = true,
+       .cpu = PrepareMergeRows});
+  ops.Add(
+      {.type = "weft.SparseSgd",
+       .summary = "Gradient descent on some rows: (w, rows, values, lr) -> w",
+       .inputs = {4},
+       .shape = SparseSgdShape,
+       .joins_rows = true,
+       .flops = SparseSgdFlops,
+       .in_place = {{0, 0}},
+       .cpu = PrepareSparseSgd});
+}
+
+}  // namespace weft::operators
