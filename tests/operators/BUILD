@@ -11,6 +11,7 @@ weft_test(
         "layers_test.cc",
         "rules_test.cc",
         "shape_test.cc",
+        "sparse_test.cc",
     ],
     # Tables of tensors take far longer to optimise than to run.
     copts = ["-O0"],
@@ -18,6 +19,7 @@ weft_test(
     deps = [
         "//framework/core",
         "//framework/io",
+        "//framework/training",
         "//operators",
         "//platform:thread_pool",
         "//tests/support",

@@ -90,6 +90,10 @@ std::vector<Case> ShapeCases(Maker& m) {
       {"Expand", {m.Real({}), Ints({4})}},
       {"Concat", {m.Real({4, 2, 3}), m.Real({4, 1, 3})}, {{"axis", 1}}},
       {"Gather", {m.Real({3, 5, 4}), m.Index({4, 3}, 5)}, {{"axis", 1}}},
+      {"Gather", {m.Real({5, 3}), I64({2, 2}, {4, -1, 0, -4})}},
+      {"Gather", {m.Real({3, 2, 4}), m.Index({3}, 4)}, {{"axis", -1}}},
+      {"Gather", {m.Real({3, 2, 4}), I64({}, {1})}, {{"axis", 1}}},
+      {"weft.RowIds", {m.Real({5, 3}), I64({4}, {4, -1, 0, -5})}},
   };
 }
 
@@ -169,13 +173,39 @@ std::vector<Case> LayerCases(Maker& m) {
   };
 }
 
+std::vector<Case> SparseCases(Maker& m) {
+  const Tensor rows = Ints({2, 0, 2, 1, 2});
+  return {
+      {"weft.SelectedRows", {rows, m.Real({5, 4}), Ints({3, 4})}},
+      {"weft.SelectedRows", {rows, m.Real({5, 2, 3}), Ints({7, 2, 3})}},
+      {"weft.JoinRows", {rows, m.Real({5, 4}), rows, m.Real({5, 4})}, {}, 2},
+      {"weft.MergeRows", {rows, m.Real({5, 4}), Ints({7, 4})}},
+      {"weft.SparseSgd", {m.Real({7, 4}), rows, m.Real({5, 4}), m.Real({})}},
+  };
+}
+
+std::vector<Case> SequenceCases(Maker& m) {
+  // The first shard then has a sequence but no rows.
+  const Tensor lengths = Ints({0, 3, 1, 0, 2, 1});
+  const Tensor x = Distinct({7, 2, 3});
+  std::vector<Case> cases;
+  for (const char* name : {"sum", "mean", "max"}) {
+    const Attributes mode = {{"mode", name}};
+    cases.push_back({"weft.SegmentPool", {x, lengths}, mode});
+    cases.push_back({"weft.SegmentPool", {m.Real({7}), lengths}, mode});
+    cases.push_back(
+        {"weft.SegmentPoolGrad", {x, lengths, m.Float({6, 2, 3})}, mode});
+  }
+  return cases;
+}
+
 }  // namespace
 
 std::vector<Case> Cases() {
   Maker maker;
   std::vector<Case> all;
-  for (const auto family :
-       {ElementwiseCases, ShapeCases, SumCases, MatMulCases, LayerCases}) {
+  for (const auto family : {ElementwiseCases, ShapeCases, SumCases, MatMulCases,
+                            LayerCases, SparseCases, SequenceCases}) {
     for (Case& op : family(maker)) all.push_back(std::move(op));
   }
   return all;
@@ -190,6 +220,11 @@ std::vector<Case> LargeCases() {
   const Tensor y = m.Float({12, 40, 32, 31});
   const Attributes pool = {{"kernel_shape", List{2, 2}},
                            {"strides", List{2, 2}}};
+  const Tensor table = m.Float({400, 256});
+  const Tensor rows = m.Index({700}, 400);
+  const Tensor values = m.Float({700, 256});
+  const Tensor lengths = Ints({100, 0, 250, 1, 49, 0, 300});
+  const Attributes mean = {{"mode", "mean"}};
   return {
       {"Add", {cube, m.Float({53, 1})}},
       {"Mul", {m.Float({37, 1, 61}), cube}},
@@ -213,6 +248,11 @@ std::vector<Case> LargeCases() {
       {"weft.ConvGradWeights", {x, y, w}, conv, 2},
       {"MaxPool", {y}, pool},
       {"weft.MaxPoolGrad", {m.Float({12, 40, 16, 15}), y}, pool},
+      {"weft.SelectedRows", {rows, values, Ints(table.shape())}},
+      {"weft.MergeRows", {rows, values, Ints(table.shape())}},
+      {"weft.SparseSgd", {table, rows, values, m.Float({})}},
+      {"weft.SegmentPool", {values, lengths}, mean},
+      {"weft.SegmentPoolGrad", {values, lengths, m.Float({7, 256})}, mean},
   };
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <map>
+#include <numeric>
 #include <set>
 #include <string>
 #include <vector>
@@ -88,14 +89,10 @@ TEST(GradientRulesTest, MatchFiniteDifferences) {
   }
 }
 
-// The axis of tensor `index` that has `label`, or -1.
-int AxisWith(const std::vector<std::vector<int>>& labels, size_t index,
-             int label) {
-  if (index >= labels.size()) return -1;
-  const auto found = std::ranges::find(labels[index], label);
-  return found == labels[index].end()
-             ? -1
-             : static_cast<int>(found - labels[index].begin());
+// The axis that has `label`, or -1.
+int AxisWith(const std::vector<int>& axes, int label) {
+  const auto found = std::ranges::find(axes, label);
+  return found == axes.end() ? -1 : static_cast<int>(found - axes.begin());
 }
 
 // Positions [begin, end) along an axis; for axis -1, all of the tensor.
@@ -116,7 +113,8 @@ Tensor Slice(const Tensor& tensor, int axis, int64_t begin, int64_t end) {
   return slice;
 }
 
-// The size of each label's axes, which must agree.
+// The size of each label's axes, which must agree. The rows of sequences are
+// left out, since they cannot be split on their own.
 std::map<int, int64_t> LabelSizes(const AxisLabels& labels,
                                   const Signature& signature) {
   std::map<int, int64_t> sizes;
@@ -132,14 +130,35 @@ std::map<int, int64_t> LabelSizes(const AxisLabels& labels,
   };
   add(labels.inputs, signature.inputs);
   add(labels.outputs, signature.outputs);
+  if (labels.sequences) sizes.erase(labels.sequences->rows);
   return sizes;
+}
+
+// The part of a tensor for positions [begin, end) along `label`. If those are
+// sequences, their rows go with them.
+Tensor Shard(const Case& op, const AxisLabels& labels, int label,
+             const std::vector<int>& axes, const Tensor& tensor, int64_t begin,
+             int64_t end) {
+  if (labels.sequences &&
+      label == labels.inputs[labels.sequences->lengths][0]) {
+    const int axis = AxisWith(axes, labels.sequences->rows);
+    const auto lengths =
+        op.inputs[labels.sequences->lengths].elements<int64_t>().begin();
+    if (axis >= 0) {
+      return Slice(tensor, axis, std::reduce(lengths, lengths + begin),
+                   std::reduce(lengths, lengths + end));
+    }
+  }
+  return Slice(tensor, AxisWith(axes, label), begin, end);
 }
 
 void ExpectShardsGiveWhole(const Case& op, int label, int64_t size,
                            double tolerance) {
   SCOPED_TRACE(StrCat(ToString(op), " along label ", label));
   const Signature signature = SignatureOf(op);
-  const AxisLabels labels = Def(op).labels(signature);
+  AxisLabels labels = Def(op).labels(signature);
+  labels.inputs.resize(signature.inputs.size());
+  labels.outputs.resize(signature.outputs.size());
   ASSERT_EQ(labels.reduction, Reduction::kSum);
   const Tensors whole = ApplyAll(op);
   std::map<size_t, Tensor> sums;
@@ -149,7 +168,7 @@ void ExpectShardsGiveWhole(const Case& op, int label, int64_t size,
     const auto cut = [&](const Tensors& tensors, const auto& lists) {
       Tensors shards;
       for (size_t i = 0; i < tensors.size(); ++i) {
-        shards.push_back(Slice(tensors[i], AxisWith(lists, i, label),
+        shards.push_back(Shard(op, labels, label, lists[i], tensors[i],
                                cuts[shard], cuts[shard + 1]));
       }
       return shards;
@@ -160,7 +179,7 @@ void ExpectShardsGiveWhole(const Case& op, int label, int64_t size,
       outputs.push_back(Garbage(output.type()));
     RunKernel(Def(op), signature, cut(op.inputs, labels.inputs), outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (AxisWith(labels.outputs, i, label) >= 0) {
+      if (AxisWith(labels.outputs[i], label) >= 0 || labels.sequences) {
         EXPECT_THAT(outputs[i], TensorNear(expected[i], tolerance))
             << "shard " << shard;
       } else {
@@ -189,6 +208,7 @@ TEST(LabelRulesTest, ShardsGiveTheWhole) {
 // Shards fall into other blocks and tiles than the whole batch does.
 TEST(LabelRulesTest, LargeShardsGiveTheWhole) {
   for (const Case& op : LargeCases()) {
+    if (!Def(op).labels) continue;
     const Signature signature = SignatureOf(op);
     const int64_t size = LabelSizes(Def(op).labels(signature), signature).at(0);
     ExpectShardsGiveWhole(op, 0, size, kLargeTolerance);
