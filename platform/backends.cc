@@ -70,9 +70,11 @@ std::vector<PlaceInfo> DescribePlaces() {
 }
 
 std::vector<std::shared_ptr<Device>> OpenDevices(std::span<const Place> places,
-                                                 uint64_t seed) {
+                                                 uint64_t seed,
+                                                 const SimFaults& faults) {
   CheckPlaces(places);
-  const std::shared_ptr<sim::Simulation> simulation = sim::NewSimulation(seed);
+  const std::shared_ptr<sim::Simulation> simulation =
+      sim::NewSimulation(seed, faults);
   std::vector<std::shared_ptr<Device>> devices;
   devices.reserve(places.size());
   for (Place place : places) {

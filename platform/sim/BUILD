@@ -21,9 +21,11 @@ weft_library(
     hdrs = ["backend.h"],
     implementation_deps = [
         ":access_log",
-        "//platform:base",
         "//platform/cpu:host_memory",
     ],
     visibility = ["//platform:__pkg__"],
-    deps = ["//platform:device"],
+    deps = [
+        "//platform:base",
+        "//platform:device",
+    ],
 )

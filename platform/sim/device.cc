@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "weft/platform/cpu/combine.h"
 #include "weft/platform/cpu/host_allocator.h"
@@ -20,9 +21,10 @@ class SimAllocator final : public Allocator {
  public:
   // `home` is where the memory counts as being.
   SimAllocator(Simulation& simulation, Place place, Place home)
-      : simulation_(simulation), host_(place), home_(home) {}
+      : simulation_(simulation), host_(place), place_(place), home_(home) {}
 
   void* Allocate(size_t bytes) override {
+    simulation_.CountAllocation(place_, bytes);
     void* memory = host_.Allocate(bytes);
     std::memset(memory, kPoison, bytes);
     simulation_.AddAllocation(memory, bytes, home_);
@@ -37,6 +39,7 @@ class SimAllocator final : public Allocator {
  private:
   Simulation& simulation_;
   cpu::HostAllocator host_;
+  Place place_;
   Place home_;
 };
 
@@ -98,9 +101,7 @@ class SimStream final : public Stream {
 
   void Copy(void* to, const void* from, size_t bytes) override {
     if (bytes == 0 || to == from) return;
-    const std::array<Access, 2> accesses = {
-        {{from, bytes, false}, {to, bytes, true}}};
-    simulation_.Launch(id_, "a copy", accesses,
+    simulation_.Launch(id_, "a copy", {{from, bytes, false}, {to, bytes, true}},
                        [=] { std::memcpy(to, from, bytes); });
   }
 
@@ -112,9 +113,8 @@ class SimStream final : public Stream {
            " can accumulate only its own memory");
     }
     const size_t bytes = count * SizeOf(dtype);
-    const std::array<Access, 2> accesses = {
-        {{term, bytes, false}, {into, bytes, true}}};
-    simulation_.Launch(id_, "an accumulation", accesses, [=] {
+    std::vector<Access> accesses = {{term, bytes, false}, {into, bytes, true}};
+    simulation_.Launch(id_, "an accumulation", std::move(accesses), [=] {
       const std::array<const void*, 2> terms = {into, term};
       cpu::Combine(dtype, reduction,
                    {.terms = terms, .outputs = {&into, 1}, .bytes = bytes});
@@ -123,7 +123,7 @@ class SimStream final : public Stream {
 
   void Launch(std::string_view name, std::vector<Access> accesses,
               std::function<void()> work) override {
-    simulation_.Launch(id_, name, accesses, std::move(work));
+    simulation_.Launch(id_, name, std::move(accesses), std::move(work));
   }
 
   void ThrowIfFailed() override { simulation_.ThrowIfFailed(); }
@@ -175,8 +175,9 @@ class SimDevice final : public Device {
 
 }  // namespace
 
-std::shared_ptr<Simulation> NewSimulation(uint64_t seed) {
-  return std::make_shared<Simulation>(seed);
+std::shared_ptr<Simulation> NewSimulation(uint64_t seed,
+                                          const SimFaults& faults) {
+  return std::make_shared<Simulation>(seed, faults);
 }
 
 std::shared_ptr<Device> OpenDevice(std::shared_ptr<Simulation> simulation,

@@ -35,6 +35,12 @@ std::exception_ptr Attempt(std::string_view name,
   return nullptr;
 }
 
+// A kernel's name has its place already.
+std::string Who(std::string_view name, Place place) {
+  const std::string where = StrCat(" on ", place);
+  return StrCat(name, name.ends_with(where) ? "" : where);
+}
+
 std::string_view Verb(bool writes) { return writes ? "writes" : "reads"; }
 
 }  // namespace
@@ -52,6 +58,7 @@ size_t Simulation::OpenStream(Place place) {
 void Simulation::CloseStream(size_t stream) {
   std::deque<Piece> dropped;  // Destroyed unlocked, as work may own memory.
   const std::lock_guard lock(mutex_);
+  CheckQueuedWork();
   Queue& queue = queues_[stream];
   dropped.swap(queue.pieces);
   queue.finished = queue.queued;
@@ -61,32 +68,35 @@ void Simulation::CloseStream(size_t stream) {
 }
 
 void Simulation::Launch(size_t stream, std::string_view name,
-                        std::span<const Access> accesses,
+                        std::vector<Access> accesses,
                         std::function<void()> work) {
   const std::lock_guard lock(mutex_);
   const Moment moment = Push(stream, {.name = name, .work = std::move(work)});
-  const Queue& queue = queues_[stream];
-  for (const Access& access : accesses) {
-    const std::string fault = FindFault(access, queue.clock);
-    if (!fault.empty()) Report(StrCat(name, " on ", queue.place, fault));
-    log_.Add(access, moment, name);
-  }
+  unchecked_.push_back(
+      {name, std::move(accesses), moment, queues_[stream].clock});
 }
 
 void Simulation::Record(size_t stream, Mark& mark) {
   const std::lock_guard lock(mutex_);
   mark.moment = Push(stream, {.milliseconds = mark.milliseconds});
   mark.clock = queues_[stream].clock;
+  for (EarlyWait& wait : early_waits_) {
+    if (wait.mark != &mark || wait.recorded) continue;
+    wait.recorded = mark.clock;
+    CheckForDeadlock(wait);
+  }
 }
 
 void Simulation::Wait(size_t stream, const Mark& mark) {
   const std::lock_guard lock(mutex_);
+  const Moment moment = Push(stream, {.after = mark.moment});
+  queues_[stream].clock.Include(mark.clock);
   if (mark.moment.tick == 0) {
+    if (!failure_ || !early_waits_.empty())
+      early_waits_.push_back({&mark, moment});
     Report(StrCat(queues_[stream].place,
                   " waits for an event that was never recorded"));
   }
-  Push(stream, {.after = mark.moment});
-  queues_[stream].clock.Include(mark.clock);
 }
 
 bool Simulation::Poll(const Mark& mark) {
@@ -94,8 +104,10 @@ bool Simulation::Poll(const Mark& mark) {
   const Clock::time_point end = Clock::now() + kPollTime;
   while (!IsFinished(mark.moment)) {
     if (running_ || Clock::now() > end) return false;
+    CheckQueuedWork();
     RunNext(ChooseStream(), lock);
   }
+  CheckQueuedWork();
   host_.Include(mark.clock);
   log_.Trim(host_);
   return true;
@@ -103,14 +115,25 @@ bool Simulation::Poll(const Mark& mark) {
 
 void Simulation::ThrowIfFailed() {
   const std::lock_guard lock(mutex_);
+  CheckQueuedWork();
   if (!failure_) return;
   SkipAll();
+  early_waits_.clear();
   std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
 void Simulation::SkipQueuedWork() {
   const std::lock_guard lock(mutex_);
   SkipAll();
+}
+
+void Simulation::CountAllocation(Place place, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (allocations_tried_++ != faults_.allocation) return;
+  Fail(ErrorCode::kOutOfMemory,
+       WithSeed(StrCat("cannot allocate ", bytes, " bytes on ", place,
+                       ": allocation ", *faults_.allocation,
+                       " was set to fail")));
 }
 
 void Simulation::AddAllocation(const void* memory, size_t bytes, Place place) {
@@ -122,6 +145,7 @@ void Simulation::RemoveAllocation(const void* memory) {
   const std::lock_guard lock(mutex_);
   const auto allocation = FindAllocation(memory);
   if (allocation == allocations_.end()) return;
+  CheckQueuedWork();
   const std::string fault =
       FindFault({memory, allocation->second.bytes, true}, host_);
   if (!fault.empty()) Report(StrCat("Free", fault));
@@ -136,8 +160,9 @@ bool Simulation::IsOn(Place place, const void* memory) {
 
 void Simulation::CheckHostAccess(std::string_view name, const Access& access) {
   const std::lock_guard lock(mutex_);
+  CheckQueuedWork();
   const std::string fault = FindFault(access, host_);
-  if (!fault.empty()) Fail(ErrorCode::kFailed, name, fault);
+  if (!fault.empty()) Fail(ErrorCode::kFailed, WithSeed(StrCat(name, fault)));
 }
 
 Moment Simulation::Push(size_t stream, Piece piece) {
@@ -178,7 +203,12 @@ void Simulation::RunNext(size_t stream, std::unique_lock<std::mutex>& lock) {
   queue.pieces.pop_front();
   if (piece.milliseconds) *piece.milliseconds = queue.milliseconds;
   if (piece.work) {
-    const bool skip = failure_ || tick <= queue.skip_through;
+    bool skip = failure_ || tick <= queue.skip_through;
+    if (!skip && work_run_++ == faults_.work) {
+      Report(StrCat(Who(piece.name, queue.place), ": piece of work ",
+                    *faults_.work, " was set to fail"));
+      skip = true;
+    }
     running_ = true;
     lock.unlock();
     const Clock::time_point start = Clock::now();
@@ -198,9 +228,50 @@ void Simulation::SkipAll() {
   for (Queue& queue : queues_) queue.skip_through = queue.queued;
 }
 
-void Simulation::Report(const std::string& fault) {
+// The order is one in which the work could run, and is the same however the
+// threads that queued it took turns.
+void Simulation::CheckQueuedWork() {
+  std::ranges::sort(unchecked_, {}, [](const Unchecked& work) {
+    return std::pair(work.clock.Total(), work.moment.stream);
+  });
+  for (const Unchecked& work : unchecked_) {
+    for (const Access& access : work.accesses) {
+      const std::string fault = FindFault(access, work.clock);
+      if (!fault.empty()) {
+        Report(Who(work.name, queues_[work.moment.stream].place) + fault);
+      }
+      log_.Add(access, work.moment, work.name);
+    }
+  }
+  unchecked_.clear();
+}
+
+// Streams can wait for each other only if one of them waits for an event that
+// is still to be recorded. That is a failure already; this tells of the cycle.
+void Simulation::CheckForDeadlock(const EarlyWait& wait) {
+  VectorClock before = *wait.recorded;
+  for (size_t round = 0; round < early_waits_.size(); ++round) {
+    for (const EarlyWait& other : early_waits_) {
+      if (other.recorded && before.Covers(other.moment))
+        before.Include(*other.recorded);
+    }
+  }
+  if (!before.Covers(wait.moment)) return;
+  failure_ = nullptr;
+  Report(StrCat("deadlock: ", queues_[wait.moment.stream].place,
+                " waits for an event that ",
+                queues_[wait.mark->moment.stream].place,
+                " cannot reach until that wait is over"));
+}
+
+std::string Simulation::WithSeed(std::string_view report) const {
+  return StrCat(report, " (sim seed ", seed_, ')');
+}
+
+void Simulation::Report(std::string_view fault) {
   if (failure_) return;
-  failure_ = std::make_exception_ptr(Error(ErrorCode::kFailed, fault));
+  failure_ =
+      std::make_exception_ptr(Error(ErrorCode::kFailed, WithSeed(fault)));
 }
 
 // Returns the rest of a sentence about whoever makes the access, or nothing.
@@ -214,9 +285,9 @@ std::string Simulation::FindFault(const Access& access,
   }
   const std::optional<AccessLog::Use> use = log_.FindConflict(access, clock);
   if (!use) return "";
-  return StrCat(' ', Verb(access.writes), " memory that ", use->name, " on ",
-                queues_[use->moment.stream].place, ' ', Verb(use->writes),
-                ", and nothing orders the two");
+  return StrCat(' ', Verb(access.writes), " memory that ",
+                Who(use->name, queues_[use->moment.stream].place), ' ',
+                Verb(use->writes), ", and nothing orders the two");
 }
 
 Simulation::Allocations::const_iterator Simulation::FindAllocation(

@@ -3,8 +3,12 @@
 //
 // Queuing carries the host's clock to the stream, a wait carries the event's,
 // and seeing an event done carries its clock to the host. All of that is known
-// when work is queued, so that is when races are found; the order in which work
-// then runs has no part in it.
+// when work is queued, so races are found before it runs, and the order in
+// which it then runs has no part in it.
+//
+// Threads queue on different streams at once. Nothing here depends on which of
+// them was first, so the seed alone decides what runs when and what is
+// reported.
 
 #ifndef WEFT_PLATFORM_SIM_SIMULATION_H_
 #define WEFT_PLATFORM_SIM_SIMULATION_H_
@@ -17,8 +21,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <random>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +30,7 @@
 #include "weft/platform/place.h"
 #include "weft/platform/sim/access_log.h"
 #include "weft/platform/sim/vector_clock.h"
+#include "weft/platform/sim_faults.h"
 #include "weft/platform/stream.h"
 
 namespace weft::sim {
@@ -41,14 +46,15 @@ struct Mark {
 
 class Simulation {
  public:
-  explicit Simulation(uint64_t seed) : random_(seed) {}
+  Simulation(uint64_t seed, const SimFaults& faults)
+      : seed_(seed), faults_(faults), random_(seed) {}
 
   // Work that is still queued on a closed stream never runs.
   size_t OpenStream(Place place);
   void CloseStream(size_t stream);
 
   void Launch(size_t stream, std::string_view name,
-              std::span<const Access> accesses, std::function<void()> work);
+              std::vector<Access> accesses, std::function<void()> work);
   void Record(size_t stream, Mark& mark);
   void Wait(size_t stream, const Mark& mark);
 
@@ -59,6 +65,8 @@ class Simulation {
   void ThrowIfFailed();
   void SkipQueuedWork();
 
+  // Throws if this is the one that is to fail.
+  void CountAllocation(Place place, size_t bytes);
   void AddAllocation(const void* memory, size_t bytes, Place place);
   void RemoveAllocation(const void* memory);
   bool IsOn(Place place, const void* memory);
@@ -85,6 +93,22 @@ class Simulation {
     double milliseconds = 0;
   };
 
+  // Queued work whose accesses are not yet in the log.
+  struct Unchecked {
+    std::string_view name;
+    std::vector<Access> accesses;
+    Moment moment;
+    VectorClock clock;
+  };
+
+  // A wait for an event that had not been recorded, and that event's clock if
+  // it has been since.
+  struct EarlyWait {
+    const Mark* mark;
+    Moment moment;
+    std::optional<VectorClock> recorded = {};
+  };
+
   struct Allocation {
     size_t bytes;
     Place place;
@@ -98,16 +122,26 @@ class Simulation {
   size_t ChooseStream();
   void RunNext(size_t stream, std::unique_lock<std::mutex>& lock);
   void SkipAll();
-  void Report(const std::string& fault);
+  void CheckQueuedWork();
+  void CheckForDeadlock(const EarlyWait& wait);
+  std::string WithSeed(std::string_view report) const;
+  void Report(std::string_view fault);
   std::string FindFault(const Access& access, const VectorClock& clock) const;
   Allocations::const_iterator FindAllocation(const void* memory) const;
+
+  const uint64_t seed_;
+  const SimFaults faults_;
 
   std::mutex mutex_;
   std::deque<Queue> queues_;  // A closed one is reused.
   VectorClock host_;
   AccessLog log_;
   Allocations allocations_;
+  std::vector<Unchecked> unchecked_;
   std::exception_ptr failure_;
+  std::vector<EarlyWait> early_waits_;  // Those that `failure_` is about.
+  int64_t allocations_tried_ = 0;
+  int64_t work_run_ = 0;
 
   std::mt19937_64 random_;
   size_t current_ = 0;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <vector>
 
 namespace weft::sim {
@@ -35,6 +36,9 @@ class VectorClock {
       Include(Moment{stream, other.ticks_[stream]});
     }
   }
+
+  // Greater for a clock that comes after another.
+  uint64_t Total() const { return std::reduce(ticks_.begin(), ticks_.end()); }
 
  private:
   std::vector<uint64_t> ticks_;

@@ -15,8 +15,8 @@ namespace {
 
 // Two devices with a stream each, and memory on the first.
 struct Rig {
-  explicit Rig(uint64_t seed = 0)
-      : devices(OpenDevices(ParsePlaces("sim:0-1"), seed)) {}
+  explicit Rig(uint64_t seed = 0, const SimFaults& faults = {})
+      : devices(OpenDevices(ParsePlaces("sim:0-1"), seed, faults)) {}
 
   Access Read(size_t at = 0, size_t bytes = 4) const {
     return {memory.data() + at, bytes, false};
@@ -161,6 +161,67 @@ TEST(Sim, TheSeedAloneDecidesTheOrder) {
     orders.insert(order(seed));
   }
   EXPECT_EQ(orders.size(), 10);
+}
+
+TEST(Sim, ReportsTheSameRaceWhicheverStreamWasFedFirst) {
+  for (const bool a_first : {true, false}) {
+    const Rig rig(42);
+    if (a_first) rig.a->Launch("producer", {rig.Write()}, kNothing);
+    rig.b->Launch("consumer", {rig.Read()}, kNothing);
+    if (!a_first) rig.a->Launch("producer", {rig.Write()}, kNothing);
+    EXPECT_THAT([&] { rig.Finish(); },
+                Reports("consumer on sim:1 reads memory that producer on sim:0 "
+                        "writes, and nothing orders the two (sim seed 42)"));
+  }
+}
+
+TEST(Sim, ReportsStreamsThatWaitForEachOther) {
+  const Rig rig(7);
+  const auto c = rig.devices[0]->NewStream();
+  const auto c_event = c->NewEvent(false);
+  rig.a->Wait(*rig.b_event);
+  rig.b->Wait(*c_event);
+  c->Wait(*rig.a_event);
+  rig.a->Record(*rig.a_event);
+  c->Record(*c_event);
+  EXPECT_THAT([&] { rig.Finish(); },
+              Reports("deadlock: sim:0 waits for an event that sim:1 cannot "
+                      "reach until that wait is over (sim seed 7)"));
+  EXPECT_NO_THROW(rig.Finish());
+}
+
+TEST(Sim, FailsTheChosenAllocationOnce) {
+  const Rig rig(3, {.allocation = 2});  // The rig makes one itself.
+  Device& device = *rig.devices[1];
+  EXPECT_NO_THROW(Buffer(device.staging_allocator(), 8));
+  EXPECT_THAT([&] { Buffer(device.allocator(), 24); },
+              ThrowsError(ErrorCode::kOutOfMemory,
+                          "cannot allocate 24 bytes on sim:1: allocation 2 was "
+                          "set to fail (sim seed 3)"));
+  EXPECT_NO_THROW(Buffer(device.allocator(), 24));
+}
+
+TEST(Sim, FailsTheChosenWorkOnceAndTheSeedSaysWhichThatIs) {
+  const auto ran_before_failure = [](uint64_t seed, bool a_first) {
+    const Rig rig(seed, {.work = 12});
+    std::string text;
+    for (const bool on_a : {a_first, !a_first}) {
+      for (int i = 0; i < 10; ++i) {
+        (on_a ? rig.a : rig.b)->Launch("op", {}, [&text, on_a] {
+          text += on_a ? 'a' : 'b';
+        });
+      }
+    }
+    EXPECT_THAT([&] { rig.Finish(); }, Reports("work 12 was set to fail"));
+    rig.a->Launch("next", {}, [&] { text += '.'; });
+    rig.Finish();
+    return text;
+  };
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    const std::string text = ran_before_failure(seed, true);
+    EXPECT_EQ(text.find('.'), 12);
+    EXPECT_EQ(text, ran_before_failure(seed, false));
+  }
 }
 
 TEST(Sim, TimesTheWorkBetweenEvents) {
