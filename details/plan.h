@@ -4,6 +4,7 @@
 #ifndef WEFT_DETAILS_PLAN_H_
 #define WEFT_DETAILS_PLAN_H_
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,10 @@ class Plan {
  public:
   explicit Plan(SsaGraph graph)
       : graph_(std::move(graph)), schedule_(TasksOf(graph_)) {}
+
+  // With another order than the graph calls for, to test what checks plans.
+  Plan(SsaGraph graph, std::span<const Task> tasks)
+      : graph_(std::move(graph)), schedule_(tasks) {}
 
   const SsaGraph& graph() const { return graph_; }
   const Schedule& schedule() const { return schedule_; }

@@ -39,6 +39,7 @@ struct SsaGraph {
   // Makes `view` another name for the bytes of `source`.
   void Alias(VarId view, VarId source) {
     vars[view].storage = vars[source].storage;
+    vars[view].alias_of = source;
   }
 
   // The storages that a handle reads and writes, empty ones aside.

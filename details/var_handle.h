@@ -51,6 +51,10 @@ struct VarHandle {
   TensorType type;  // Of the part.
   Layout layout;    // Of the value.
   StorageId storage;
+
+  // Whose bytes it was given. Unless a handle writes it, it is that variable
+  // under another name. Only the verifier asks.
+  VarId alias_of = kNoVar;
 };
 
 // A value in one layout, over all devices.

@@ -10,3 +10,30 @@ weft_test(
         "//tests/support",
     ],
 )
+
+weft_test(
+    name = "memory_test",
+    size = "medium",
+    srcs = ["memory_test.cc"],
+    deps = [
+        "//framework:parallel_executor",
+        "//framework/io:text_format",
+        "//framework/training",
+        "//tests/details/scheduler:allocation_counter",
+        "//tests/framework/training:fixture_training",
+        "//tests/support",
+    ],
+)
+
+weft_test(
+    name = "verifier_test",
+    size = "medium",
+    srcs = ["verifier_test.cc"],
+    deps = [
+        "//details",
+        "//framework/io",
+        "//operators",
+        "//tests/framework/training:fixture_training",
+        "//tests/support",
+    ],
+)
