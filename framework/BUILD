@@ -19,3 +19,16 @@ weft_library(
         "//platform:base",
     ],
 )
+
+weft_library(
+    name = "verify",
+    srcs = ["verify.cc"],
+    hdrs = ["verify.h"],
+    implementation_deps = ["//framework/core"],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [":parallel_executor"],
+)

@@ -9,9 +9,11 @@ weft_test(
         "inspect_test.cc",
         "run_test.cc",
         "train_test.cc",
+        "verify_test.cc",
     ],
     data = ["//tools:weft"],
     deps = [
+        "//framework:verify",
         "//framework/core",
         "//framework/io",
         "//operators",

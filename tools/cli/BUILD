@@ -15,6 +15,7 @@ weft_library(
     copts = ["-fopenmp-simd"],
     deps = [
         "//framework:parallel_executor",
+        "//framework:verify",
         "//framework/core",
         "//framework/io",
         "//framework/training",

@@ -27,6 +27,7 @@ Command RunCommand();
 Command TrainCommand();
 Command ProfileCommand();
 Command PlanCommand();
+Command VerifyCommand();
 Command DevicesCommand();
 Command OpsCommand();
 

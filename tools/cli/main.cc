@@ -25,8 +25,8 @@ constexpr int kFailedStatus = 1;
 constexpr int kUsageStatus = 2;
 
 std::vector<Command> Commands() {
-  return {RunCommand(),  TrainCommand(),   ProfileCommand(),
-          PlanCommand(), DevicesCommand(), OpsCommand()};
+  return {RunCommand(),    TrainCommand(),   ProfileCommand(), PlanCommand(),
+          VerifyCommand(), DevicesCommand(), OpsCommand()};
 }
 
 std::string Overview() {
@@ -111,6 +111,8 @@ int StatusOf(ErrorCode code) {
     case ErrorCode::kUnsupported:
     case ErrorCode::kUnavailable:
       return kUsageStatus;
+    case ErrorCode::kCancelled:
+      return kInterruptedStatus;
     case ErrorCode::kOutOfMemory:
     case ErrorCode::kTimeout:
     case ErrorCode::kFailed:

@@ -51,7 +51,7 @@ Profile Measure(const Job& job, ParallelExecutor& executor,
   const auto take_step = [&](StepProfile* times) {
     ThrowIfInterrupted();
     const Stopwatch stopwatch;
-    executor.Run(feeds, job.fetches, times);
+    executor.Run(feeds, job.fetches, {.profile = times});
     return stopwatch.ms();
   };
   const int64_t steps = Given("steps") ? FLAGS_steps : kDefaultSteps;

@@ -22,6 +22,11 @@ namespace {
 
 constexpr size_t kShownValues = 6;
 
+std::vector<Tensor> Dense(std::vector<Tensor> results) {
+  for (Tensor& result : results) result = result.ToDense();
+  return results;
+}
+
 // A fetch over all rows, put together from batches.
 class Joined {
  public:
@@ -92,7 +97,7 @@ std::vector<Tensor> RunInBatches(const Job& job, ParallelExecutor& executor,
     ThrowIfInterrupted();
     const int64_t rows = std::min(job.batch, job.data.rows() - begin);
     const std::vector<Tensor> parts =
-        executor.Run(job.data.Slice(begin, rows), names);
+        Dense(executor.Run(job.data.Slice(begin, rows), names));
     for (size_t i = 0; i < parts.size(); ++i) {
       if (!joined[i].Fits(parts[i], rows)) {
         RefuseToJoin(names[i], parts[i].type());
@@ -178,8 +183,9 @@ void Run(const std::string& model_path) {
 
   ThrowIfInterrupted();
   const std::vector<Tensor> results =
-      job.batch < job.data.rows() ? RunInBatches(job, executor, names)
-                                  : executor.Run(job.FirstBatch(), names);
+      job.batch < job.data.rows()
+          ? RunInBatches(job, executor, names)
+          : Dense(executor.Run(job.FirstBatch(), names));
   ThrowIfInterrupted();
   if (Given("out")) {
     TensorMap named;
