@@ -1,6 +1,11 @@
 // The promise itself: whatever the program, devices, strategy and schedule, the
 // answer is the interpreter's. On sim, each plan's order is proved as well.
+//
+// A seed decides a program, its feeds and its setting. WEFT_FIRST_SEED and
+// WEFT_PROGRAMS in the environment choose which seeds are tried.
 
+#include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <random>
 #include <string>
@@ -19,146 +24,322 @@ constexpr int64_t kWidth = 128;
 constexpr int64_t kNarrow = 2;
 constexpr DataType kDouble = DataType::kFloat64;
 
-// Writes ops over a few variables of each of a few shapes, so that most are
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : random_(seed) {}
+
+  int Below(size_t count) { return static_cast<int>(random_() % count); }
+  bool OneIn(size_t count) { return Below(count) == 0; }
+
+  template <typename T>
+  T Among(std::initializer_list<T> choices) {
+    return choices.begin()[Below(choices.size())];
+  }
+
+  Tensor Doubles(const Shape& shape) {
+    return RandomTensor({kDouble, shape}, random_());
+  }
+
+  std::vector<int64_t> Ids(int64_t count, int64_t height) {
+    std::vector<int64_t> ids(count);
+    for (int64_t& id : ids) id = Below(height);
+    return ids;
+  }
+
+ private:
+  std::mt19937_64 random_;
+};
+
+// Writes ops over a few variables of each of a few kinds, so that most are
 // overwritten many times, persistents and inputs among them.
+//
+//   rows [batch, width]     vector [width]          table [height, width]
+//   columns [width, batch]  matrix [width, narrow]  sparse [height, width]
+//   words [any, width], ragged, with an outermost sequence for each row
 class Generator {
  public:
-  Generator(uint64_t seed, int devices) : random_(seed), devices_(devices) {
-    program_.AddInput({"rows0", kDouble, {"batch", kWidth}});
-    program_.AddInput({"columns0", kDouble, {kWidth, "batch"}});
-    program_.AddInput({"vector0", kDouble, {kWidth}});
-    for (const char* kind : {"rows", "columns", "vector"}) {
-      variables_[kind].push_back(StrCat(kind, 0));
-    }
+  Generator(Dice& dice, int devices) : dice_(dice), devices_(devices) {
+    AddInput("rows", {"batch", kWidth});
+    AddInput("columns", {kWidth, "batch"});
+    AddInput("vector", {kWidth});
     for (int i = 1; i < 3; ++i) {
       AddPersistent("vector", i, {kWidth});
       AddPersistent("matrix", i, {kWidth, kNarrow});
     }
     program_.AddOp({"Shape", {"rows0"}, {"shape"}});
-    AddInts("first_axis", {0});
-    AddInts("flat", {-1});
-    AddInts("cut", {kWidth, -1});
+    AddConstant("first_axis", Tensor::Of<int64_t>({1}, {0}));
+    AddConstant("flat", Tensor::Of<int64_t>({1}, {-1}));
+    AddConstant("cut", Tensor::Of<int64_t>({2}, {kWidth, -1}));
+    if (height_ > 0) DeclareTables();
+    if (levels_ > 0) AddInput("words", {"words", kWidth});
 
-    for (int i = 0; i < 40; ++i) AddStatement();
+    for (int left = 4 + dice_.Below(24); left > 0; --left) {
+      if (height_ > 0 && dice_.OneIn(2)) {
+        AddSparseStatement();
+      } else if (levels_ > 0 && dice_.OneIn(3)) {
+        AddRaggedStatement();
+      } else {
+        AddDenseStatement();
+      }
+    }
     for (const auto& [kind, names] : variables_) program_.AddOutput(Read(kind));
   }
 
   const Program& program() const { return program_; }
 
+  TensorMap Feeds(int64_t rows) {
+    TensorMap feeds = {{"rows0", dice_.Doubles({rows, kWidth})},
+                       {"columns0", dice_.Doubles({kWidth, rows})},
+                       {"vector0", dice_.Doubles({kWidth})}};
+    if (height_ > 0) {
+      feeds["ids"] = Tensor::Of<int64_t>({rows}, dice_.Ids(rows, height_));
+      feeds["sparse0"] =
+          dice_.Doubles({3, kWidth}).WithRows({dice_.Ids(3, height_), height_});
+    }
+    if (levels_ > 0) feeds["words0"] = Words(rows);
+    return feeds;
+  }
+
  private:
-  int Below(size_t count) { return static_cast<int>(random_() % count); }
+  Tensor Words(int64_t entries) {
+    Lod lod(levels_, {0});
+    for (std::vector<int64_t>& offsets : lod) {
+      for (int64_t i = 0; i < entries; ++i) {
+        offsets.push_back(offsets.back() + dice_.Below(3));
+      }
+      entries = offsets.back();
+    }
+    return dice_.Doubles({entries, kWidth}).WithLod(lod);
+  }
 
   std::optional<int> SometimesADevice() {
-    return Below(12) == 0 ? std::optional(Below(devices_)) : std::nullopt;
+    if (!dice_.OneIn(12)) return std::nullopt;
+    return dice_.Below(devices_);
+  }
+
+  void AddInput(const std::string& kind, const std::vector<Dim>& dims) {
+    program_.AddInput({StrCat(kind, 0), kDouble, dims});
+    variables_[kind].push_back(StrCat(kind, 0));
   }
 
   void AddPersistent(const std::string& kind, int number, const Shape& shape) {
-    program_.AddPersistent(
-        {.name = StrCat(kind, number),
-         .initial = RandomTensor({kDouble, shape}, random_()),
-         .device = SometimesADevice()});
+    program_.AddPersistent({.name = StrCat(kind, number),
+                            .initial = dice_.Doubles(shape),
+                            .device = SometimesADevice()});
     variables_[kind].push_back(StrCat(kind, number));
   }
 
-  void AddInts(const std::string& name, const std::vector<int64_t>& values) {
-    program_.AddOp({"Constant", {}, {name}, {{"value_ints", values}}});
+  void AddConstant(const std::string& name, const Tensor& value) {
+    program_.AddOp({"Constant", {}, {name}, {{"value", value}}});
+  }
+
+  void DeclareTables() {
+    const Shape shape = {height_, kWidth};
+    program_.AddInput({"ids", DataType::kInt64, {"batch"}});
+    AddInput("sparse", {height_, kWidth});
+    AddPersistent("table", 0, shape);
+    AddPersistent("table", 1, shape);
+    for (const char* state : {"velocity", "m", "v"}) {
+      program_.AddPersistent({state, Tensor::Filled({kDouble, shape}, 0)});
+    }
+    AddConstant("table_shape", Tensor::Of<int64_t>({2}, shape));
+    AddConstant("rate", Tensor::Filled({kDouble, {}}, 0.25));
+    AddConstant("step", Tensor::Filled({DataType::kInt64, {}}, 2));
   }
 
   std::string Read(const std::string& kind) {
-    return variables_[kind][Below(variables_[kind].size())];
+    return variables_[kind][dice_.Below(variables_[kind].size())];
   }
 
-  // Returns the variable, of this kind, that the op writes.
+  // Returns the variable, of this kind, that the op writes. An optimizer also
+  // writes `state`.
   std::string Emit(const std::string& kind, const std::string& type,
                    const std::vector<std::string>& inputs,
-                   const Attributes& attributes = {}) {
-    std::string output = StrCat(kind, Below(5));
+                   const Attributes& attributes = {},
+                   std::vector<std::string> state = {}) {
+    std::string output = StrCat(kind, dice_.Below(kind == "table" ? 2 : 4));
     if (!program_.Has(output) && kind != "other") {
       variables_[kind].push_back(output);
     }
-    program_.AddOp(
-        {type, inputs, {output}, attributes, "", SometimesADevice()});
+    state.insert(state.begin(), output);
+    program_.AddOp({type, inputs, state, attributes, "", SometimesADevice()});
     return output;
   }
 
-  // Products and sums are bounded again, so that rounding is not amplified.
-  void AddStatement() {
-    const std::string kind =
-        std::vector{"rows", "rows", "columns", "vector", "matrix"}[Below(5)];
-    switch (Below(13)) {
+  // Products are bounded again, so that rounding is not amplified.
+  void AddElementwise(const std::string& kind) {
+    switch (dice_.Below(4)) {
       case 0:
-        Emit(kind, "Tanh", {Read(kind)});
+        Emit(kind, dice_.Among({"Tanh", "Relu"}), {Read(kind)});
         break;
       case 1:
-        Emit(kind, Below(2) == 0 ? "Identity" : "Neg", {Read(kind)});
+        Emit(kind, dice_.Among({"Identity", "Neg"}), {Read(kind)});
         break;
       case 2:
-        Emit(kind, Below(2) == 0 ? "Add" : "Sub", {Read(kind), Read(kind)});
+        AddPair(kind, dice_.Among({"Add", "Sub"}));
         break;
-      case 3:
-        Emit(kind, "Tanh", {Emit(kind, "Mul", {Read(kind), Read(kind)})});
-        break;
-      case 4:
+      default:
+        Emit(kind, "Tanh", {AddPair(kind, "Mul")});
+    }
+  }
+
+  std::string AddPair(const std::string& kind, const std::string& type) {
+    return Emit(kind, type, {Read(kind), Read(kind)});
+  }
+
+  void AddDenseStatement() {
+    switch (dice_.Below(13)) {
+      case 0:
         Emit("rows", "Add", {Read("vector"), Read("rows")});
         break;
-      case 5:
-        Emit("vector", Below(2) == 0 ? "ReduceSum" : "ReduceMean",
-             {Read("rows"), "first_axis"}, {{"keepdims", 0}});
+      case 1:
+        AddColumnSums("rows");
         break;
-      case 6:
+      case 2:
         Emit("matrix", "MatMul",
              {Read("columns"),
               Emit("other", "Sigmoid",
                    {Emit("other", "MatMul", {Read("rows"), Read("matrix")})})});
         break;
-      case 7:
+      case 3:
         Emit("columns", "Transpose", {Read("rows")});
         break;
-      case 8:
+      case 4:
         Emit("rows", "Transpose", {Read("columns")});
         break;
-      case 9:
+      case 5:
         Emit("rows", "Expand", {Read("vector"), "shape"});
         break;
-      case 10:
-        Emit("rows", "Softmax", {Read("rows")}, {{"axis", Below(2)}});
+      case 6: {
+        const int axis = dice_.Below(2);
+        Emit("rows", "Softmax", {Read("rows")}, {{"axis", axis}});
         break;
-      case 11:  // Folds the batch into another axis, at either end of it.
+      }
+      case 7:  // Folds the batch into another axis, at either end of it.
         Emit("columns", "Reshape",
              {Emit("other", "Tanh",
                    {Emit("other", "Reshape",
-                         {Read(Below(2) == 0 ? "rows" : "columns"), "flat"})}),
+                         {Read(dice_.Among({"rows", "columns"})), "flat"})}),
               "cut"});
         break;
-      default:
+      case 8:
         Emit("rows", "Reshape", {Read("columns"), "shape"});
+        break;
+      default:
+        AddElementwise(
+            dice_.Among({"rows", "rows", "columns", "vector", "matrix"}));
     }
   }
 
-  std::mt19937_64 random_;
-  int devices_;
+  void AddColumnSums(const std::string& kind) {
+    const char* type = dice_.Among({"ReduceSum", "ReduceMean"});
+    Emit("vector", type, {Read(kind), "first_axis"}, {{"keepdims", 0}});
+  }
+
+  void AddSparseStatement() {
+    switch (dice_.Below(10)) {
+      case 0:
+      case 1:
+        Emit("rows", "Gather",
+             {Read(dice_.Among({"table", "table", "sparse"})), "ids"});
+        break;
+      case 2:
+      case 3:
+        Emit("sparse", "weft.SelectedRows",
+             {"ids", Read("rows"), "table_shape"});
+        break;
+      case 4:
+        AddPair("sparse", "Add");
+        break;
+      case 5:
+        Emit("sparse", "Mul", {Read("sparse"), "rate"});
+        break;
+      case 6:
+        AddElementwise("sparse");
+        break;
+      case 7:
+        AddColumnSums("sparse");
+        break;
+      default:
+        AddUpdate();
+    }
+  }
+
+  // Adam's epsilon is large so that it does not amplify rounding.
+  void AddUpdate() {
+    const std::string w = Read("table");
+    const std::string g = Read("sparse");
+    const double decay = dice_.Among({0.0, 0.0, 0.1});
+    switch (dice_.Below(4)) {
+      case 0:
+        Emit("table", "weft.Momentum", {w, g, "velocity", "rate"},
+             {{"momentum", 0.9}, {"weight_decay", decay}}, {"velocity"});
+        break;
+      case 1:
+        Emit("table", "weft.Adam", {w, g, "m", "v", "rate", "step"},
+             {{"epsilon", 0.1}, {"weight_decay", decay}}, {"m", "v"});
+        break;
+      default:
+        Emit("table", "weft.Sgd", {w, g, "rate"}, {{"weight_decay", decay}});
+    }
+  }
+
+  void AddRaggedStatement() {
+    if (dice_.OneIn(3)) return AddElementwise("words");
+    if (dice_.OneIn(4)) {
+      Emit("words", "Add", {Read("vector"), Read("words")});
+      return;
+    }
+    std::string pooled = Read("words");
+    for (int level = levels_; level > 0; --level) {
+      const std::string mode = dice_.Among({"sum", "mean", "max"});
+      pooled = Emit(level == 1 ? "rows" : "other", "weft.SequencePool",
+                    {pooled}, {{"mode", mode}});
+    }
+  }
+
+  Dice& dice_;
+  const int devices_;
+  const int64_t height_ = dice_.Among({0, 0, 3, 12});  // 0: no tables.
+  const int levels_ = dice_.Among({0, 0, 1, 2});       // 0: no words.
   Program program_;
   std::map<std::string, std::vector<std::string>> variables_;
 };
 
-void ExpectTheInterpretersAnswers(const Program& program,
+ExecutorOptions RandomSetting(Dice& dice, const OpRegistry& ops,
+                              uint64_t seed) {
+  return {
+      .devices = ParsePlaces(
+          dice.Among({"cpu:0", "cpu:0-1", "cpu:0-1", "cpu:0-2", "cpu:0-2",
+                      "cpu:0-7", "sim:0", "sim:0-1", "sim:0-1", "sim:0-2",
+                      "sim:0-2", "sim:0-7", "cpu:0,sim:0", "cpu:0-1,sim:0-1"})),
+      .threads = 1 + dice.Below(3),
+      .reduce =
+          dice.Among({ReduceStrategy::kAllReduce, ReduceStrategy::kReduce}),
+      .bucket_bytes = dice.Among<size_t>({0, 4096, 1 << 20}),
+      .seed = seed,
+      .ops = ops,
+  };
+}
+
+// The second step shows what the first left behind. It mostly has the same
+// batch size, and so the same plan.
+void ExpectTheInterpretersAnswers(Dice& dice, Generator& generator,
                                   const ExecutorOptions& options) {
+  const Program& program = generator.program();
   Scope reference;
   Scope scope;
   ParallelExecutor executor(program, scope, options);
-  uint64_t seed = options.seed;
-  for (int64_t rows : {9, 9, 1, 9, 2}) {
-    const TensorMap feeds = {
-        {"rows0", RandomTensor({kDouble, {rows, kWidth}}, ++seed)},
-        {"columns0", RandomTensor({kDouble, {kWidth, rows}}, ++seed)},
-        {"vector0", RandomTensor({kDouble, {kWidth}}, ++seed)},
-    };
+  const int64_t first = dice.Among({1, 2, 3, 5, 9});
+  for (const int64_t rows : {first, dice.OneIn(4) ? 4 : first}) {
+    const TensorMap feeds = generator.Feeds(rows);
     const std::vector<Tensor> expected =
         Interpret(program, options.ops, reference, feeds);
     const std::vector<Tensor> actual = executor.Run(feeds);
     for (size_t i = 0; i < expected.size(); ++i) {
-      ASSERT_THAT(actual[i], TensorNear(expected[i], 1e-6))
+      ASSERT_THAT(actual[i].ToDense(), TensorNear(expected[i], 1e-6))
           << program.outputs()[i] << " with " << rows << " rows";
+      ASSERT_EQ(actual[i].lod(), expected[i].lod()) << program.outputs()[i];
     }
   }
   for (const std::string& name : reference.Names()) {
@@ -166,28 +347,38 @@ void ExpectTheInterpretersAnswers(const Program& program,
   }
 }
 
-class RandomProgramTest : public ::testing::TestWithParam<std::string> {};
+uint64_t FromEnvironment(const char* name, uint64_t fallback) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? fallback : std::stoull(value);
+}
 
-INSTANTIATE_TEST_SUITE_P(On, RandomProgramTest,
-                         ::testing::Values("cpu:0", "cpu:0-1", "cpu:0-2",
-                                           "cpu:0-7", "sim:0", "sim:0-1",
-                                           "sim:0-2", "sim:0-7",
-                                           "cpu:0-1,sim:0-1"));
+// Without the persistents' values, which run to pages.
+std::string Outline(const Program& program) {
+  Program outline;
+  for (const Input& input : program.inputs()) outline.AddInput(input);
+  for (Persistent persistent : program.persistents()) {
+    persistent.initial = Tensor::Filled(persistent.initial.type(), 0);
+    outline.AddPersistent(persistent);
+  }
+  for (const Op& op : program.ops()) outline.AddOp(op);
+  for (const std::string& name : program.outputs()) outline.AddOutput(name);
+  return PrintProgram(outline);
+}
 
-TEST_P(RandomProgramTest, GivesTheOneDeviceAnswer) {
-  const std::vector<Place> places = ParsePlaces(GetParam());
-  for (uint64_t seed = 0; seed < 60; ++seed) {
-    const Generator generator(seed, static_cast<int>(places.size()));
-    const ExecutorOptions options = {
-        .devices = places,
-        .threads = 1 + static_cast<int>(seed % 3),
-        .reduce = seed % 2 == 0 ? ReduceStrategy::kAllReduce
-                                : ReduceStrategy::kReduce,
-        .seed = seed,
-    };
-    ExpectTheInterpretersAnswers(generator.program(), options);
-    ASSERT_FALSE(HasFailure()) << "seed " << seed << ":\n"
-                               << PrintProgram(generator.program());
+TEST(RandomPrograms, GiveTheOneDeviceAnswer) {
+  const OpRegistry ops = BuiltinOps();
+  const uint64_t first = FromEnvironment("WEFT_FIRST_SEED", 0);
+  const uint64_t count = FromEnvironment("WEFT_PROGRAMS", 600);
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    Dice dice(seed);
+    const ExecutorOptions options = RandomSetting(dice, ops, seed);
+    Generator generator(dice, static_cast<int>(options.devices.size()));
+    EXPECT_NO_THROW(ExpectTheInterpretersAnswers(dice, generator, options));
+    ASSERT_FALSE(HasFailure()) << StrCat(
+        "WEFT_FIRST_SEED=", seed, " on ", Join(options.devices), ", ",
+        options.reduce == ReduceStrategy::kReduce ? "reduce" : "all_reduce",
+        ", buckets of ", options.bucket_bytes, ":\n",
+        Outline(generator.program()));
   }
 }
 
