@@ -4,11 +4,11 @@
 
 namespace weft::details {
 
-BoundPlan::BoundPlan(Plan plan, Runtime& runtime)
+BoundPlan::BoundPlan(Plan plan, Runtime& runtime, Sharing sharing)
     : plan_(std::move(plan)),
       graph_(plan_.graph()),
       runtime_(runtime),
-      run_state_(runtime.scheduler(), plan_.schedule()),
+      run_state_(runtime.scheduler(), plan_.schedule(), sharing),
       scratch_bytes_(graph_.topology.size()),
       addresses_(graph_.storages.size()),
       feeds_(graph_.feeds.size()) {
@@ -24,7 +24,9 @@ BoundPlan::BoundPlan(Plan plan, Runtime& runtime)
 
 std::vector<Tensor> BoundPlan::Run(ScopeLease& scope, const TensorMap& feeds,
                                    std::chrono::duration<double> timeout,
-                                   StepProfile* profile) {
+                                   StepProfile* profile,
+                                   const std::stop_token& cancel) try {
+  changed_state_.store(false, std::memory_order_relaxed);
   ReserveMemory();
   if (resolved_for_ !=
       std::pair(scope.generation(), runtime_.arena_generation())) {
@@ -34,30 +36,62 @@ std::vector<Tensor> BoundPlan::Run(ScopeLease& scope, const TensorMap& feeds,
     feeds_[i] = &feeds.at(graph_.feeds[i]);
   }
   std::vector<Tensor> fetches(graph_.fetches.begin(), graph_.fetches.end());
+  fetches_ = fetches;
+  RunTasks(timeout, profile, cancel);
+  return fetches;
+} catch (const Error& error) {
+  if (updates_.empty()) throw;
+  if (!changed_state_) {
+    Fail(error.code(), error.what(), "; no persistent variable was changed");
+  }
+  // Some devices may have applied an update and others not. One speaks for all,
+  // so that replicas never drift apart.
+  for (const auto& [name, devices] : updates_) {
+    scope.MarkWritten(name, std::span(devices).first(1));
+  }
+  throw Error(
+      error.code(),
+      StrCat(error.what(), "; some persistent variables may have been changed"),
+      /*changed_state=*/true);
+}
 
-  auto run = [&](TaskId task, int worker) {
-    ops_[task].action.run(OperandsOf(ops_[task], worker, fetches));
+void BoundPlan::RunTasks(std::chrono::duration<double> timeout,
+                         StepProfile* profile, const std::stop_token& cancel) {
+  auto run = [this, kernels = direct_kernels_.data(),
+              contexts = contexts_.data()](TaskId task, int worker) {
+    if (kernels[task]) {
+      kernels[task](contexts[task]);
+    } else {
+      RunAction(task, worker);
+    }
   };
   auto describe = [this](TaskId task) { return plan_.Describe(task); };
-  Scheduler::Step step{run, describe, timeout};
+  Scheduler::Step step{run, describe, timeout, {}, cancel};
   if (profile != nullptr) {
     profile->handle_ms.assign(ops_.size(), 0);
     step.milliseconds = profile->handle_ms;
   }
-  try {
-    runtime_.scheduler().Run(run_state_, step);
-  } catch (...) {
-    // Some devices may have applied an update and others not. One speaks for
-    // all, so that replicas never drift apart.
-    for (const auto& [name, devices] : updates_) {
-      scope.MarkWritten(name, std::span(devices).first(1));
-    }
-    throw;
+  runtime_.scheduler().Run(run_state_, step);
+  for (TaskId task : finishers_) ops_[task].action.finish(OperandsOf(task, 0));
+}
+
+// Not inlined, so that the direct way needs no stack frame.
+[[gnu::noinline]] void BoundPlan::RunAction(TaskId task, int worker) {
+  const BoundOp& op = ops_[task];
+  // Looking first leaves the cache line shared.
+  if (op.writes_persistent && !changed_state_) changed_state_ = true;
+  if (op.action.kernel) {
+    KernelContext context = contexts_[task];
+    context.scratch = runtime_.scratch(op.device, worker);
+    op.action.kernel(context);
+  } else {
+    op.action.run(OperandsOf(task, worker));
   }
-  for (const BoundOp& op : ops_) {
-    if (op.action.finish) op.action.finish(OperandsOf(op, 0, fetches));
-  }
-  return fetches;
+}
+
+Operands BoundPlan::OperandsOf(TaskId task, int worker) {
+  return {contexts_[task].inputs, contexts_[task].outputs,
+          runtime_.scratch(ops_[task].device, worker), feeds_, fetches_};
 }
 
 void BoundPlan::BindHandles() {
@@ -66,25 +100,42 @@ void BoundPlan::BindHandles() {
     num_operands += op->inputs().size() + op->outputs().size();
   }
   operands_.resize(num_operands);
-  std::span<void*> unused = operands_;
-  auto take = [&unused](size_t count) {
-    return std::exchange(unused, unused.subspan(count)).first(count);
-  };
-
   ops_.reserve(graph_.ops.size());
+  direct_kernels_.reserve(graph_.ops.size());
+  contexts_.reserve(graph_.ops.size());
+
+  std::span<void*> unused = operands_;
   for (const auto& op : graph_.ops) {
-    const int device = op->device();
+    const size_t count = op->inputs().size() + op->outputs().size();
     try {
-      ops_.push_back({op->Bind(runtime_.BindingFor(device)), device,
-                      take(op->inputs().size()), take(op->outputs().size())});
+      BindHandle(*op, unused.first(count));
     } catch (...) {
       RethrowWithContext(plan_.Describe(static_cast<TaskId>(ops_.size())));
     }
-    if (device != kManyDevices) {
-      scratch_bytes_[device] =
-          std::max(scratch_bytes_[device], ops_.back().action.scratch_bytes);
-    }
+    unused = unused.subspan(count);
   }
+}
+
+void BoundPlan::BindHandle(const OpHandle& op, std::span<void*> operands) {
+  const Binding binding = runtime_.BindingFor(op.device());
+  Action action = op.Bind(binding);
+  if (action.finish) finishers_.push_back(static_cast<TaskId>(ops_.size()));
+  if (op.device() != kManyDevices) {
+    scratch_bytes_[op.device()] =
+        std::max(scratch_bytes_[op.device()], action.scratch_bytes);
+  }
+  const bool writes_persistent =
+      std::ranges::any_of(graph_.Writes(op), [this](StorageId id) {
+        return graph_.storages[id].kind == Storage::Kind::kPersistent;
+      });
+
+  const bool direct = action.scratch_bytes == 0 && !writes_persistent;
+  direct_kernels_.push_back(direct ? std::exchange(action.kernel, {})
+                                   : Kernel());
+  contexts_.push_back({operands.first(op.inputs().size()),
+                       operands.last(op.outputs().size()), nullptr,
+                       binding.pool, binding.stream});
+  ops_.push_back({std::move(action), op.device(), writes_persistent});
 }
 
 void BoundPlan::UploadConstants() {
@@ -131,20 +182,14 @@ void BoundPlan::ResolveAddresses(ScopeLease& scope) {
   auto address = [this](VarId var) {
     return var == kNoVar ? nullptr : addresses_[graph_.vars[var].storage];
   };
-  for (size_t n = 0; n < ops_.size(); ++n) {
-    const OpHandle& op = *graph_.ops[n];
-    std::ranges::transform(op.inputs(), ops_[n].inputs.begin(), address);
-    std::ranges::transform(op.outputs(), ops_[n].outputs.begin(), address);
+  auto next = operands_.begin();
+  for (const auto& op : graph_.ops) {
+    next = std::ranges::transform(op->inputs(), next, address).out;
+    next = std::ranges::transform(op->outputs(), next, address).out;
   }
 
   for (const auto& [name, devices] : updates_) scope.MarkWritten(name, devices);
   resolved_for_ = {scope.generation(), runtime_.arena_generation()};
-}
-
-Operands BoundPlan::OperandsOf(const BoundOp& op, int worker,
-                               std::span<Tensor> fetches) const {
-  return {op.inputs, op.outputs, runtime_.scratch(op.device, worker), feeds_,
-          fetches};
 }
 
 }  // namespace weft::details

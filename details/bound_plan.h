@@ -5,11 +5,13 @@
 #ifndef WEFT_DETAILS_BOUND_PLAN_H_
 #define WEFT_DETAILS_BOUND_PLAN_H_
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,35 +25,47 @@ namespace weft::details {
 class BoundPlan {
  public:
   // `runtime` must have the plan's topology, and outlive the result.
-  BoundPlan(Plan plan, Runtime& runtime);
+  BoundPlan(Plan plan, Runtime& runtime, Sharing sharing = Sharing::kByCost);
+
+  const Plan& plan() const { return plan_; }
 
   // Runs a step, always on the same Scope. `feeds` must have the types that the
-  // plan was made for, and the scope its persistents.
+  // plan was made for, and the scope its persistents. An Error tells whether
+  // the step had begun to write any of those.
   std::vector<Tensor> Run(ScopeLease& scope, const TensorMap& feeds,
                           std::chrono::duration<double> timeout,
-                          StepProfile* profile);
+                          StepProfile* profile,
+                          const std::stop_token& cancel = {});
 
  private:
   struct BoundOp {
     Action action;
     int device;
-    std::span<void*> inputs;  // In `operands_`.
-    std::span<void*> outputs;
+    bool writes_persistent;
   };
 
   void BindHandles();
+  void BindHandle(const OpHandle& op, std::span<void*> operands);
   void UploadConstants();
   void ReserveMemory();
   void ResolveAddresses(ScopeLease& scope);
-  Operands OperandsOf(const BoundOp& op, int worker,
-                      std::span<Tensor> fetches) const;
+  void RunTasks(std::chrono::duration<double> timeout, StepProfile* profile,
+                const std::stop_token& cancel);
+  void RunAction(TaskId task, int worker);
+  Operands OperandsOf(TaskId task, int worker);
 
   const Plan plan_;
   const SsaGraph& graph_;
   Runtime& runtime_;
   Scheduler::RunState run_state_;
 
+  // By task. Most need only their kernel called with their context, and those
+  // kernels lie apart from the rest to be dense in the cache.
   std::vector<BoundOp> ops_;
+  std::vector<Kernel> direct_kernels_;   // Null for the other tasks.
+  std::vector<KernelContext> contexts_;  // They point into `operands_`.
+
+  std::vector<TaskId> finishers_;      // The tasks with an Action::finish.
   std::vector<size_t> scratch_bytes_;  // By device.
   std::vector<Buffer> constants_;      // By device.
 
@@ -60,7 +74,11 @@ class BoundPlan {
 
   std::vector<void*> addresses_;  // By storage.
   std::vector<void*> operands_;   // Of all handles, in order.
+
+  // Of the step that is running.
   std::vector<const Tensor*> feeds_;
+  std::span<Tensor> fetches_;
+  std::atomic<bool> changed_state_ = false;
 
   // The generations of the scope and the arenas that `operands_` is good for.
   std::optional<std::pair<uint64_t, uint64_t>> resolved_for_;

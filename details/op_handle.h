@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "weft/details/var_handle.h"
+#include "weft/framework/core/kernel.h"
 #include "weft/platform/communicator.h"
 #include "weft/platform/device.h"
 #include "weft/platform/thread_pool.h"
@@ -46,12 +47,16 @@ struct Operands {
 
 struct Action {
   // Does the work or, given a stream, queues it. Never waits for a device.
-  std::function<void(const Operands&)> run;
+  std::function<void(const Operands&)> run = {};
 
   // If set, runs on the caller's thread after the whole step has succeeded.
   std::function<void(const Operands&)> finish = {};
 
   size_t scratch_bytes = 0;
+
+  // In place of `run`, where the work is a kernel and nothing more. It is then
+  // called directly, with a context that is made once.
+  Kernel kernel = {};
 };
 
 class OpHandle {

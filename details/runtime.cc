@@ -23,9 +23,10 @@ void Grow(Buffer& buffer, Device& device, size_t bytes) {
 
 }  // namespace
 
-Runtime::Runtime(const Topology& topology, int threads, uint64_t seed)
+Runtime::Runtime(const Topology& topology, int threads, uint64_t seed,
+                 const SimFaults& faults)
     : pool_(threads),
-      devices_(OpenDevices(topology.places, seed)),
+      devices_(OpenDevices(topology.places, seed, faults)),
       arenas_(devices_.size()),
       stream_scratch_(devices_.size()),
       worker_scratch_(pool_.size()),

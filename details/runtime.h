@@ -12,12 +12,14 @@
 #include "weft/details/op_handle.h"
 #include "weft/details/scheduler/scheduler.h"
 #include "weft/details/topology.h"
+#include "weft/platform/sim_faults.h"
 
 namespace weft::details {
 
 class Runtime {
  public:
-  Runtime(const Topology& topology, int threads, uint64_t seed);
+  Runtime(const Topology& topology, int threads, uint64_t seed,
+          const SimFaults& faults = {});
 
   const std::vector<std::shared_ptr<Device>>& devices() const {
     return devices_;

@@ -14,7 +14,12 @@ namespace weft::tuning {
 // after a longer wait, the tens of microseconds that a wake takes hardly count.
 inline constexpr std::chrono::microseconds kWorkerSpin{1000};
 
-// Likewise for a stream's feeder. Feeders come on top of the pool, and so may
+// A worker whose last sleep was this long is seldom needed, and spins only
+// briefly, so that waiting for slow ops costs no core.
+inline constexpr std::chrono::milliseconds kLongSleep{5};
+inline constexpr std::chrono::microseconds kBriefSpin{50};
+
+// How long a stream's feeder spins. Feeders come on top of the pool, and so may
 // be spinning on a core that a worker needs.
 inline constexpr std::chrono::microseconds kFeederSpin{100};
 
@@ -26,15 +31,44 @@ inline constexpr std::chrono::microseconds kSpinBeforeYield{20};
 // starts in logarithmic time and no thread pays for all the wakes.
 inline constexpr int kWakeFanOut = 2;
 
-// Roughly what a wake costs the waker. Ready tasks that add up to less are not
-// shared.
-inline constexpr float kWakeNanoseconds = 5000;
+// The least that a task costs, whatever its estimate or its timing says.
+inline constexpr float kMinTaskNanoseconds = 5;
 
-// The least that a task costs, whatever its estimate says.
-inline constexpr float kMinTaskNanoseconds = 50;
+// Sharing a task takes a few hundred nanoseconds. If a schedule's tasks cost
+// more than this on average, batching them would gain a few percent at most,
+// and would leave the workers less freedom.
+inline constexpr float kCheapTaskNanoseconds = 3000;
 
-// How many ready tasks a worker may keep to itself. It searches them linearly.
-inline constexpr size_t kMaxHeldTasks = 32;
+// What it takes to hand work to another worker and hear back, with a margin.
+// Work is shared only if that saves more.
+inline constexpr float kHandoverNanoseconds = 2000;
+
+// When some workers have nothing to do, the others go on this long before work
+// is divided again: enough for what they do side by side to repay a handover.
+inline constexpr float kRoundNanoseconds = 2 * kHandoverNanoseconds;
+
+// The longest batch of several tasks: sharing it costs under 1%, and a worker
+// that falls behind can be relieved of the next.
+inline constexpr float kBatchNanoseconds = 50'000;
+
+// How many steps are timed in a row. The first has cold caches and an interrupt
+// may spoil another; on a busy machine several may be spoilt.
+inline constexpr int kMinMeasuredSteps = 3;
+inline constexpr int kMaxMeasuredSteps = 12;
+
+// How long the caller works alone in a step that is to show that tasks do not
+// wait for each other. One such wait outweighs dozens of cheap tasks.
+inline constexpr std::chrono::microseconds kHoldBack{300};
+
+// Timing and regrouping the very cheapest tasks costs as much as a hundred
+// steps, so it is rare. It also follows this many steps in a row that each took
+// twice what their tasks were measured at, and a margin for noise.
+inline constexpr int kStepsBetweenMeasurements = 8192;
+inline constexpr int kSlowSteps = 3;
+inline constexpr std::chrono::microseconds kSlowStepMargin{200};
+
+// How many ready tasks a worker gathers before it shares them.
+inline constexpr size_t kSharedAtOnce = 32;
 
 // How long a task is left for its idle home worker before another takes it:
 // ample for one that spins, too short for one that has lost its core.
@@ -46,6 +80,10 @@ inline constexpr std::chrono::microseconds kStealPatience{5};
 inline constexpr std::chrono::microseconds kBusyPolling{2000};
 inline constexpr int kWaitedPerNap = 32;
 inline constexpr std::chrono::microseconds kMaxNap{1000};
+
+// How long queued work gets to finish by itself after a cancellation. Aborting
+// it loses NCCL's communicators, and may leave an update half done.
+inline constexpr std::chrono::milliseconds kCancelGrace{100};
 
 // How long aborted streams get to finish before a step is given up without
 // them.

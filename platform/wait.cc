@@ -23,13 +23,6 @@ void Pause() {
 
 }  // namespace
 
-Clock::time_point CoarseNow() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return Clock::time_point(std::chrono::seconds(now.tv_sec) +
-                           std::chrono::nanoseconds(now.tv_nsec));
-}
-
 bool SpinUntil(FunctionRef<bool()> condition, Clock::duration limit) {
   if (condition()) return true;
   const Clock::time_point start = Clock::now();

@@ -18,9 +18,6 @@ inline constexpr size_t kCacheLine = 64;
 using Clock = std::chrono::steady_clock;
 inline constexpr Clock::time_point kNever = Clock::time_point::max();
 
-// Cheaper than Clock::now(), and up to a few milliseconds behind it.
-Clock::time_point CoarseNow();
-
 // Returns whether `condition` came true within about `limit`.
 bool SpinUntil(FunctionRef<bool()> condition,
                Clock::duration limit = Clock::duration::max());

@@ -1,6 +1,7 @@
 #include "weft/platform/workers.h"
 
 #include <exception>
+#include <utility>
 
 #include "weft/platform/error.h"
 #include "weft/platform/tuning.h"
@@ -158,14 +159,19 @@ void Workers::Idle(int worker, FunctionRef<bool()> done,
     Claim(worker);
     return;
   }
-  if (awake_ <= cores_ &&
-      SpinUntil([&] { return state == kBusy; }, tuning::kWorkerSpin)) {
+  bool& slept_long = slots_[worker].slept_long;
+  const Clock::duration spin = std::exchange(slept_long, false)
+                                   ? tuning::kBriefSpin
+                                   : tuning::kWorkerSpin;
+  if (awake_ <= cores_ && SpinUntil([&] { return state == kBusy; }, spin)) {
     return;
   }
   uint32_t spinning = kSpinning;
   if (state.compare_exchange_strong(spinning, kAsleep)) {
     --awake_;
+    const Clock::time_point start = Clock::now();
     Sleep(worker, deadline);
+    slept_long = Clock::now() - start > tuning::kLongSleep;
   }
 }
 

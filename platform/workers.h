@@ -78,6 +78,7 @@ class Workers {
   enum State : uint32_t { kBusy, kSpinning, kAsleep };
   struct alignas(kCacheLine) Slot {
     std::atomic<uint32_t> state = kBusy;
+    bool slept_long = false;  // When it was last idle. Only for its own worker.
   };
 
   bool WorkUntil(int worker, FunctionRef<bool()> done,

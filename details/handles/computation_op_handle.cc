@@ -62,12 +62,7 @@ Action ComputationOpHandle::Bind(const Binding& binding) const {
   if (place_.backend == Backend::kSim) {
     return Simulate(std::move(kernel), prepare.scratch_bytes, binding);
   }
-  return {.run =
-              [kernel = std::move(kernel), binding](const Operands& operands) {
-                kernel({operands.inputs, operands.outputs, operands.scratch,
-                        binding.pool, binding.stream});
-              },
-          .scratch_bytes = prepare.scratch_bytes};
+  return {.scratch_bytes = prepare.scratch_bytes, .kernel = std::move(kernel)};
 }
 
 const KernelFactory& ComputationOpHandle::factory() const {

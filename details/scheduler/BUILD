@@ -3,6 +3,10 @@ load("//tools/build:rules.bzl", "weft_library")
 weft_library(
     name = "scheduler",
     srcs = [
+        "alarm.cc",
+        "alarm.h",
+        "batches.cc",
+        "cost_meter.cc",
         "feeder.cc",
         "feeder.h",
         "host_tasks.cc",
@@ -16,6 +20,8 @@ weft_library(
         "task_lists.cc",
     ],
     hdrs = [
+        "batches.h",
+        "cost_meter.h",
         "schedule.h",
         "scheduler.h",
         "task_lists.h",
@@ -28,6 +34,7 @@ weft_library(
         "//details:__subpackages__",
         "//framework:__pkg__",
         "//tests:__subpackages__",
+        "//tools/bench:__pkg__",
     ],
     deps = [
         "//platform:base",

@@ -10,57 +10,44 @@
 namespace weft::details {
 namespace {
 
-auto LessUrgent(const Schedule& schedule) {
-  return [&schedule](TaskId a, TaskId b) { return schedule.MoreUrgent(b, a); };
+// Returns false if it stopped early because `interrupted` was raised.
+bool RunInOrder(std::span<const TaskId> tasks,
+                FunctionRef<void(TaskId, int)> run, int worker,
+                std::atomic<TaskId>& running,
+                const std::atomic<bool>& interrupted) {
+  for (TaskId task : tasks) {
+    running.store(task, std::memory_order_relaxed);
+    run(task, worker);
+    if (interrupted.load(std::memory_order_acquire)) return false;
+  }
+  return true;
 }
 
 }  // namespace
 
-// Ready tasks that only one worker knows of, oldest first.
-struct HostTasks::Hand {
-  std::array<TaskId, tuning::kMaxHeldTasks> slots;
-  size_t size = 0;
-
-  // How many of the last were made ready by the task that has just finished.
-  size_t fresh = 0;
-
-  // All that was picked up since the hand was last empty. Counting tasks that
-  // have run meanwhile lets a long chain of cheap ones add up to a wake.
-  float nanoseconds = 0;
-
-  std::span<TaskId> tasks() { return {slots.data(), size}; }
-
-  TaskId Take(size_t index) {
-    const TaskId task = slots[index];
-    std::shift_left(slots.begin() + index, slots.begin() + size, 1);
-    --size;
-    return task;
-  }
-};
-
-HostTasks::HostTasks(const Schedule& schedule, Workers& workers,
+HostTasks::HostTasks(const Batches& batches, Workers& workers,
                      Progress& progress)
-    : schedule_(schedule),
+    : batches_(batches),
+      schedule_(batches.schedule()),
       workers_(workers),
       progress_(progress),
       inboxes_(workers.size()) {
-  for (Inbox& inbox : inboxes_) inbox.heap.reserve(schedule.max_ready());
+  for (Inbox& inbox : inboxes_) inbox.heap.reserve(schedule_.max_ready());
+}
+
+void HostTasks::Begin(std::span<double> milliseconds, bool hold_back) {
+  milliseconds_ = milliseconds;
+  held_back_until_ = hold_back ? Clock::now() + tuning::kHoldBack : kNever;
 }
 
 void HostTasks::RunRoots() {
-  Hand hand;
-  for (TaskId root : schedule_.roots()) {
-    if (schedule_.node(root).stream == Task::kNone) {
-      PickUp(root, hand, Workers::kCaller);
-    }
-  }
-  RunFrom(ChooseNext(hand, Workers::kCaller), hand, Workers::kCaller);
+  RunFrom(Distribute(schedule_.roots(), Workers::kCaller), Workers::kCaller);
 }
 
-void HostTasks::Add(TaskId task) {
-  const int owner = OwnerOf(task, Workers::kCaller);
+void HostTasks::Add(TaskId batch) {
+  const int owner = OwnerOf(batch, Workers::kCaller);
   progress_.Hold();
-  Push(task, owner);
+  Push(batch, owner);
   workers_.WakeForTask(owner);
 }
 
@@ -70,7 +57,7 @@ void HostTasks::ListUnfinished(std::vector<TaskId>& tasks) {
     if (const TaskId running = inbox.running; running != kNoTask) {
       tasks.push_back(running);
     } else if (!inbox.heap.empty()) {
-      tasks.push_back(inbox.heap.front());
+      tasks.push_back(batches_[inbox.heap.front()].front());
     }
   }
 }
@@ -81,18 +68,21 @@ bool HostTasks::HasReadyTasks() const {
 }
 
 void HostTasks::RunReadyTasks(int worker) noexcept {
+  if (held_back_until_ != kNever && worker != Workers::kCaller) {
+    SpinUntil([this] { return progress_.over(); },
+              held_back_until_ - Clock::now());
+  }
   bool waited = false;
   while (true) {
-    TaskId task = Pop(worker);
-    if (task != kNoTask) {
+    TaskId batch = Pop(worker);
+    if (batch != kNoTask) {
       waited = false;
     } else {
-      task = Steal(worker, waited);
+      batch = Steal(worker, waited);
     }
 
-    if (task != kNoTask) {
-      Hand hand;
-      RunFrom(task, hand, worker);
+    if (batch != kNoTask) {
+      RunFrom(batch, worker);
       progress_.Drop();
     } else if (HasReadyTasks()) {
       waited = !SpinUntil(
@@ -104,102 +94,89 @@ void HostTasks::RunReadyTasks(int worker) noexcept {
   }
 }
 
-// Runs `task` and what follows from it. After a failure, drops them instead.
-void HostTasks::RunFrom(TaskId task, Hand& hand, int worker) {
-  while (task != kNoTask && RunOne(task, worker)) {
-    for (TaskId successor : schedule_.successors(task)) {
-      if (!progress_.Release(successor)) continue;
-      if (schedule_.node(successor).stream == Task::kNone) {
-        PickUp(successor, hand, worker);
-      } else {
-        progress_.MarkReadyToIssue(successor);
-      }
-    }
-    task = ChooseNext(hand, worker);
+// Runs `batch` and what follows from it. After a failure, drops them instead.
+void HostTasks::RunFrom(TaskId batch, int worker) {
+  while (batch != kNoTask && RunBatch(batch, worker)) {
+    batch = Distribute(schedule_.successors(batch), worker);
   }
   inboxes_[worker].running.store(kNoTask, std::memory_order_relaxed);
 }
 
-bool HostTasks::RunOne(TaskId task, int worker) {
+bool HostTasks::RunBatch(TaskId batch, int worker) {
   if (progress_.failed()) return false;
-  inboxes_[worker].running.store(task, std::memory_order_relaxed);
-
-  const std::span<double> times = progress_.step().milliseconds;
-  const auto start = times.empty() ? Clock::time_point() : Clock::now();
-  try {
-    progress_.step().run(task, worker);
-  } catch (...) {
-    progress_.FailIn(task);
-    return false;
-  }
-  if (!times.empty()) {
-    times[task] =
+  const FunctionRef<void(TaskId, int)> run = progress_.step().run;
+  const auto run_timed = [&](TaskId task, int /*worker*/) {
+    const Clock::time_point start = Clock::now();
+    run(task, worker);
+    milliseconds_[task] =
         std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-  }
+  };
 
-  if (progress_.deadline() != kNever && CoarseNow() > progress_.deadline()) {
-    progress_.TimeOut({&task, 1});
-    return false;
+  std::atomic<TaskId>& running = inboxes_[worker].running;
+  try {
+    if (RunInOrder(batches_[batch], milliseconds_.empty() ? run : run_timed,
+                   worker, running, progress_.interrupted())) {
+      return true;
+    }
+    const TaskId last = running;
+    progress_.TimeOut({&last, 1});  // Unless a failure was the interruption.
+  } catch (...) {
+    progress_.FailIn(running);
   }
-  return true;
+  return false;
 }
 
-void HostTasks::PickUp(TaskId task, Hand& hand, int worker) {
-  if (hand.size == hand.slots.size()) Share(hand, worker);
-  hand.slots[hand.size++] = task;
-  ++hand.fresh;
-  hand.nanoseconds += schedule_.node(task).nanoseconds;
-}
-
-// Takes the task to run next out of the hand, and shares the rest if it pays.
-TaskId HostTasks::ChooseNext(Hand& hand, int worker) {
-  const bool worth_a_wake = hand.nanoseconds > tuning::kWakeNanoseconds;
-
-  // A fresh task's input is in the cache, and the first is the most urgent.
+// Releases the roots, or a finished batch's successors. Of those that are then
+// ready, returns the most urgent that is at home here, and shares the rest.
+TaskId HostTasks::Distribute(std::span<const TaskId> candidates, int worker) {
   TaskId next = kNoTask;
-  size_t index = hand.size - hand.fresh;
-  for (size_t left = hand.size; left > 0 && next == kNoTask; --left, ++index) {
-    if (index == hand.size) index = 0;
-    if (OwnerOf(hand.slots[index], worker) == worker) next = hand.Take(index);
+  std::array<TaskId, tuning::kSharedAtOnce> others;
+  size_t count = 0;
+  for (TaskId batch : candidates) {
+    if (!progress_.Release(batch)) continue;
+    if (schedule_.node(batch).stream != Task::kNone) {
+      // StreamTasks::Begin() has seen to the roots.
+      if (!schedule_.predecessors()[batch].empty()) {
+        progress_.MarkReadyToIssue(batch);
+      }
+    } else if (next == kNoTask && OwnerOf(batch, worker) == worker) {
+      next = batch;
+    } else {
+      others[count++] = batch;
+      if (count == others.size()) {
+        Share(others, worker);
+        count = 0;
+      }
+    }
   }
-
-  if (worth_a_wake || (next == kNoTask && !inboxes_[worker].empty)) {
-    Share(hand, worker);
-  } else if (next == kNoTask && hand.size > 0) {
-    next = hand.Take(0);
-  }
-  hand.fresh = 0;
-  if (hand.size == 0) hand.nanoseconds = 0;
+  if (count > 0) Share(std::span(others).first(count), worker);
   return next;
 }
 
-void HostTasks::Share(Hand& hand, int worker) {
-  if (hand.size == 0) return;
-  progress_.Hold(static_cast<int64_t>(hand.size));
-  // Others find their own tasks in place before they can see this worker's.
+void HostTasks::Share(std::span<const TaskId> batches, int worker) {
+  progress_.Hold(std::ssize(batches));
+  // Others find their own batches in place before they can see this worker's.
   for (const bool own : {false, true}) {
-    for (TaskId task : hand.tasks()) {
-      const int owner = OwnerOf(task, worker);
-      if ((owner == worker) == own) Push(task, owner);
+    for (TaskId batch : batches) {
+      const int owner = OwnerOf(batch, worker);
+      if ((owner == worker) == own) Push(batch, owner);
     }
   }
-  for (TaskId task : hand.tasks()) workers_.WakeForTask(OwnerOf(task, worker));
-  hand.size = 0;
-  hand.fresh = 0;
+  for (TaskId batch : batches) workers_.WakeForTask(OwnerOf(batch, worker));
 }
 
-int HostTasks::OwnerOf(TaskId task, int otherwise) const {
-  const int home = schedule_.node(task).home;
+int HostTasks::OwnerOf(TaskId batch, int otherwise) const {
+  const int home = schedule_.node(batch).home;
   if (home == Task::kNone) return otherwise;
   const auto workers = static_cast<int>(inboxes_.size());
   return home < workers ? home : home % workers;
 }
 
-void HostTasks::Push(TaskId task, int owner) {
+void HostTasks::Push(TaskId batch, int owner) {
   Inbox& inbox = inboxes_[owner];
   const std::lock_guard lock(inbox.lock);
-  inbox.heap.push_back(task);
-  std::ranges::push_heap(inbox.heap, LessUrgent(schedule_));
+  inbox.heap.push_back(batch);
+  std::ranges::push_heap(inbox.heap, schedule_.less_urgent());
   inbox.empty = false;
 }
 
@@ -208,11 +185,11 @@ TaskId HostTasks::Pop(int owner) {
   if (inbox.empty) return kNoTask;
   const std::lock_guard lock(inbox.lock);
   if (inbox.heap.empty()) return kNoTask;
-  std::ranges::pop_heap(inbox.heap, LessUrgent(schedule_));
-  const TaskId task = inbox.heap.back();
+  std::ranges::pop_heap(inbox.heap, schedule_.less_urgent());
+  const TaskId batch = inbox.heap.back();
   inbox.heap.pop_back();
   if (inbox.heap.empty()) inbox.empty = true;
-  return task;
+  return batch;
 }
 
 TaskId HostTasks::Steal(int thief, bool also_from_idle) {
@@ -221,7 +198,7 @@ TaskId HostTasks::Steal(int thief, bool also_from_idle) {
     const int owner = (thief + i) % workers;
     const Inbox& inbox = inboxes_[owner];
     if (inbox.empty || (inbox.running == kNoTask && !also_from_idle)) continue;
-    if (const TaskId task = Pop(owner); task != kNoTask) return task;
+    if (const TaskId batch = Pop(owner); batch != kNoTask) return batch;
   }
   return kNoTask;
 }

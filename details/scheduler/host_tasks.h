@@ -1,11 +1,9 @@
-// Runs a schedule's host tasks on the pool's workers.
+// Runs a schedule's host tasks on the pool's workers, a batch at a time.
 //
-// A worker that finishes a task goes on with the most urgent successor that is
-// at home with it, and keeps other ready tasks in hand, where they cost no
-// synchronisation. Once that work is worth a wake, it puts each task in the
-// inbox of its home's worker. A worker with an empty inbox takes from
-// another's: at once if that worker is running a task, and else after a
-// moment's patience.
+// A worker that finishes a batch goes on with the most urgent successor that is
+// at home with it, and puts each other one in the inbox of its home's worker. A
+// worker with an empty inbox takes from another's: at once if that worker is
+// running a task, and else after a moment's patience.
 
 #ifndef WEFT_DETAILS_SCHEDULER_HOST_TASKS_H_
 #define WEFT_DETAILS_SCHEDULER_HOST_TASKS_H_
@@ -15,6 +13,7 @@
 #include <span>
 #include <vector>
 
+#include "weft/details/scheduler/batches.h"
 #include "weft/details/scheduler/progress.h"
 #include "weft/details/scheduler/schedule.h"
 #include "weft/platform/wait.h"
@@ -24,13 +23,17 @@ namespace weft::details {
 
 class HostTasks final : public Workers::Job {
  public:
-  HostTasks(const Schedule& schedule, Workers& workers, Progress& progress);
+  HostTasks(const Batches& batches, Workers& workers, Progress& progress);
+
+  // Before a step. `milliseconds`, unless empty, gets each task's time. With
+  // `hold_back`, the caller works alone for a while.
+  void Begin(std::span<double> milliseconds, bool hold_back);
 
   // Starts on the schedule's host roots, as the caller.
   void RunRoots();
 
-  // Takes a ready task from a thread that is not a worker.
-  void Add(TaskId task);
+  // Takes a ready batch from a thread that is not a worker.
+  void Add(TaskId batch);
 
   // Appends what each worker is running or is to run next.
   void ListUnfinished(std::vector<TaskId>& tasks);
@@ -41,32 +44,33 @@ class HostTasks final : public Workers::Job {
  private:
   static constexpr TaskId kNoTask = UINT32_MAX;
 
-  struct Hand;
-
   struct alignas(kCacheLine) Inbox {
     SpinLock lock;
-    std::vector<TaskId> heap;  // The most urgent on top.
+    std::vector<TaskId> heap;  // Of batches, the most urgent on top.
     std::atomic<bool> empty = true;
 
-    // What its worker is running.
+    // The task, not the batch, that its worker is running.
     alignas(kCacheLine) std::atomic<TaskId> running = kNoTask;
   };
 
-  void RunFrom(TaskId task, Hand& hand, int worker);
-  bool RunOne(TaskId task, int worker);
-  void PickUp(TaskId task, Hand& hand, int worker);
-  TaskId ChooseNext(Hand& hand, int worker);
-  void Share(Hand& hand, int worker);
+  void RunFrom(TaskId batch, int worker);
+  bool RunBatch(TaskId batch, int worker);
+  TaskId Distribute(std::span<const TaskId> candidates, int worker);
+  void Share(std::span<const TaskId> batches, int worker);
 
-  int OwnerOf(TaskId task, int otherwise) const;
-  void Push(TaskId task, int owner);
+  int OwnerOf(TaskId batch, int otherwise) const;
+  void Push(TaskId batch, int owner);
   TaskId Pop(int owner);
   TaskId Steal(int thief, bool also_from_idle);
 
-  const Schedule& schedule_;
+  const Batches& batches_;
+  const Schedule& schedule_;  // Of the batches.
   Workers& workers_;
   Progress& progress_;
   std::vector<Inbox> inboxes_;
+
+  std::span<double> milliseconds_;
+  Clock::time_point held_back_until_;
 };
 
 }  // namespace weft::details

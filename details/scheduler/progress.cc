@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weft/platform/error.h"
+#include "weft/platform/tuning.h"
 
 namespace weft::details {
 namespace {
@@ -25,16 +26,18 @@ Clock::time_point DeadlineAfter(std::chrono::duration<double> timeout) {
 Progress::Progress(const Schedule& schedule, Workers& workers)
     : schedule_(schedule),
       workers_(workers),
-      counters_(schedule.counters().size()),
+      counters_(schedule.size()),
       ready_(schedule.streams()) {}
 
 void Progress::Begin(const Scheduler::Step& step) {
-  for (size_t i = 0; i < counters_.size(); ++i) {
-    counters_[i].store(schedule_.counters()[i], std::memory_order_relaxed);
+  const std::span<const uint32_t> starts = schedule_.counters();
+  for (size_t i = 0; i < starts.size(); ++i) {
+    counters_[i].store(starts[i], std::memory_order_relaxed);
   }
   for (ReadyCount& ready : ready_) ready.count.Reset();
   step_ = &step;
   deadline_ = DeadlineAfter(step.timeout);
+  interrupted_ = step.timeout.count() <= 0;
   failed_ = false;
   holds_ = 1;
   issuable_ = 0;
@@ -53,6 +56,7 @@ void Progress::Drop() {
 void Progress::FailWithCurrentException() noexcept {
   if (failed_.exchange(true)) return;
   error_ = std::current_exception();
+  interrupted_ = true;
   for (ReadyCount& ready : ready_) ready.count.Add(1);
 }
 
@@ -66,6 +70,7 @@ void Progress::FailIn(TaskId task) noexcept {
 }
 
 void Progress::TimeOut(std::span<const TaskId> unfinished) noexcept {
+  if (failed()) return;
   try {
     std::string names;
     for (size_t i = 0; i < std::min(unfinished.size(), kMaxTasksNamed); ++i) {
@@ -80,6 +85,16 @@ void Progress::TimeOut(std::span<const TaskId> unfinished) noexcept {
   } catch (...) {
     FailWithCurrentException();
   }
+}
+
+void Progress::Cancel() noexcept {
+  try {
+    Fail(ErrorCode::kCancelled, "the step was cancelled");
+  } catch (...) {
+    FailWithCurrentException();
+  }
+  deadline_ = std::min(deadline(), Clock::now() + tuning::kCancelGrace);
+  workers_.WakeCaller();
 }
 
 void Progress::ThrowIfFailed() {

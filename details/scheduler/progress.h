@@ -20,12 +20,15 @@ namespace weft::details {
 
 class Progress {
  public:
+  // Between steps, `schedule` may change to one with fewer tasks.
   Progress(const Schedule& schedule, Workers& workers);
 
   // Starts a step, in which the caller has one hold.
   void Begin(const Scheduler::Step& step);
 
   const Scheduler::Step& step() const { return *step_; }
+
+  // Cancel() brings it forward.
   Clock::time_point deadline() const { return deadline_; }
 
   // Notes that a predecessor of `task` is out of the way, and returns whether
@@ -57,7 +60,11 @@ class Progress {
   void FailWithCurrentException() noexcept;
   void FailIn(TaskId task) noexcept;
   void TimeOut(std::span<const TaskId> unfinished) noexcept;
+  void Cancel() noexcept;
   bool failed() const { return failed_; }
+
+  // Raised by a failure, and for an Alarm to raise at the deadline.
+  std::atomic<bool>& interrupted() { return interrupted_; }
 
   // Once the step is over.
   void ThrowIfFailed();
@@ -73,7 +80,8 @@ class Progress {
   std::vector<ReadyCount> ready_;
 
   const Scheduler::Step* step_ = nullptr;
-  Clock::time_point deadline_;
+  std::atomic<Clock::time_point> deadline_;
+  std::atomic<bool> interrupted_ = false;
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <utility>
 
 #include "weft/platform/error.h"
 #include "weft/platform/tuning.h"
@@ -52,16 +53,34 @@ TaskLists AllPredecessors(std::span<const Task> tasks) {
 
 Schedule::Schedule(std::span<const Task> tasks)
     : predecessors_(AllPredecessors(tasks).WithoutImpliedEdges(
-          tuning::kImpliedEdgeBudget)),
-      successors_(predecessors_.Reversed()) {
+          tuning::kImpliedEdgeBudget)) {
   nodes_.reserve(tasks.size());
   for (const Task& task : tasks) {
-    const TaskId id = size();
-    nodes_.push_back({task.stream, task.home, CostOf(task), 0, kNoCounter});
-    streams_ = std::max(streams_, task.stream + 1);
-    if (predecessors_[id].empty()) roots_.push_back(id);
+    nodes_.push_back({task.stream, task.home, CostOf(task)});
+  }
+  Freeze();
+}
+
+void Schedule::Clear() {
+  nodes_.clear();
+  predecessors_.Clear();
+}
+
+void Schedule::Add(const Node& node, std::span<const TaskId> predecessors) {
+  nodes_.push_back({node.stream, node.home, node.nanoseconds});
+  predecessors_.Append(predecessors);
+}
+
+void Schedule::Freeze() {
+  successors_.AssignReversed(predecessors_);
+  roots_.clear();
+  max_ready_ = 0;
+  streams_ = 0;
+  for (TaskId task = 0; task < size(); ++task) {
+    streams_ = std::max(streams_, nodes_[task].stream + 1);
+    if (predecessors_[task].empty()) roots_.push_back(task);
     // A task that finishes gives its own place to one of its successors.
-    max_ready_ += std::max<size_t>(successors_[id].size(), 1) - 1;
+    max_ready_ += std::max<size_t>(successors_[task].size(), 1) - 1;
   }
   max_ready_ = std::min(max_ready_ + roots_.size(), nodes_.size());
   OrderByUrgency();
@@ -86,15 +105,19 @@ void Schedule::OrderByUrgency() {
 
 // One home's counters lie together, so that workers seldom share a cache line.
 void Schedule::AssignCounters() {
-  std::vector<TaskId> joins;
+  // It holds the joins' ids until they are sorted.
+  counters_.clear();
+  counters_.reserve(size());
   for (TaskId task = 0; task < size(); ++task) {
-    if (predecessors_[task].size() > 1) joins.push_back(task);
+    if (predecessors_[task].size() > 1) counters_.push_back(task);
   }
-  std::ranges::stable_sort(joins, {},
-                           [this](TaskId task) { return nodes_[task].home; });
-  for (TaskId task : joins) {
-    nodes_[task].counter = static_cast<uint32_t>(counters_.size());
-    counters_.push_back(static_cast<uint32_t>(predecessors_[task].size()));
+  std::ranges::sort(counters_, {}, [this](TaskId task) {
+    return std::pair(nodes_[task].home, task);
+  });
+  for (uint32_t index = 0; index < counters_.size(); ++index) {
+    const TaskId task = counters_[index];
+    nodes_[task].counter = index;
+    counters_[index] = static_cast<uint32_t>(predecessors_[task].size());
   }
 }
 

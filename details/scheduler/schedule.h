@@ -1,5 +1,5 @@
 // The order that tasks must keep, frozen into the form that the Scheduler runs.
-// Immutable: what changes during a step is in Scheduler::RunState.
+// What changes during a step is in Scheduler::RunState.
 
 #ifndef WEFT_DETAILS_SCHEDULER_SCHEDULE_H_
 #define WEFT_DETAILS_SCHEDULER_SCHEDULE_H_
@@ -28,7 +28,7 @@ struct Task {
   // Tasks with one home share data, and run best on one worker.
   int home = kNone;
 
-  // An estimate. Tasks that add up to a few microseconds stay on one thread.
+  // An estimate, by which the critical path is found.
   double nanoseconds = 0;
 };
 
@@ -42,14 +42,20 @@ class Schedule {
     float nanoseconds;
 
     // The longest way from the start of this task to the end of the step.
-    float critical_path;
+    float critical_path = 0;
 
     // Indexes counters(), unless the task has at most one predecessor.
-    uint32_t counter;
+    uint32_t counter = kNoCounter;
   };
 
   Schedule() = default;
   explicit Schedule(std::span<const Task> tasks);
+
+  // To make another in the same memory: clear it, add each task with its
+  // predecessors (in rising order, without repeats), and freeze it.
+  void Clear();
+  void Add(const Node& node, std::span<const TaskId> predecessors);
+  void Freeze();
 
   TaskId size() const { return static_cast<TaskId>(nodes_.size()); }
   const Node& node(TaskId task) const { return nodes_[task]; }
@@ -68,6 +74,11 @@ class Schedule {
     const float path_a = nodes_[a].critical_path;
     const float path_b = nodes_[b].critical_path;
     return path_a != path_b ? path_a > path_b : a < b;
+  }
+
+  // The order for a heap.
+  auto less_urgent() const {
+    return [this](TaskId a, TaskId b) { return MoreUrgent(b, a); };
   }
 
   // What each counter starts a step at.

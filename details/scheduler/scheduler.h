@@ -11,6 +11,7 @@
 #include <chrono>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -21,16 +22,25 @@
 
 namespace weft::details {
 
+class Alarm;
 class Execution;
 class Feeder;
 
+// Which host tasks are offered to other workers.
+enum class Sharing {
+  kByCost,  // All at first; once they are measured, cheap ones go in batches.
+  kAlways,  // For finding out what sharing costs.
+};
+
 class Scheduler {
  public:
-  // The counters and events for running one schedule again and again.
+  // The counters, events and measurements for running one schedule again and
+  // again.
   class RunState {
    public:
     // Both must outlive it.
-    RunState(Scheduler& scheduler, const Schedule& schedule);
+    RunState(Scheduler& scheduler, const Schedule& schedule,
+             Sharing sharing = Sharing::kByCost);
     RunState(RunState&&) noexcept;
     RunState& operator=(RunState&&) noexcept;
     ~RunState();
@@ -54,6 +64,9 @@ class Scheduler {
 
     // If not empty, gets how long each task took.
     std::span<double> milliseconds = {};
+
+    // A stop request, before the step or during it, ends it with kCancelled.
+    std::stop_token cancel = {};
   };
 
   // Task::stream indexes `streams`. They and the pool must outlive it.
@@ -68,6 +81,7 @@ class Scheduler {
   ThreadPool& pool_;
   std::vector<Stream*> streams_;
   std::vector<std::unique_ptr<Feeder>> feeders_;
+  std::unique_ptr<Alarm> alarm_;
 };
 
 }  // namespace weft::details

@@ -33,18 +33,20 @@ void TaskLists::Append(std::span<const TaskId> list) {
   starts_.push_back(static_cast<uint32_t>(items_.size()));
 }
 
-TaskLists TaskLists::Reversed() const {
-  TaskLists result;
-  result.starts_.resize(starts_.size());
-  result.items_.resize(items_.size());
-  for (TaskId item : items_) ++result.starts_[item + 1];
-  std::partial_sum(result.starts_.begin(), result.starts_.end(),
-                   result.starts_.begin());
-  std::vector<uint32_t> next = result.starts_;
-  for (TaskId task = 0; task < size(); ++task) {
-    for (TaskId item : (*this)[task]) result.items_[next[item]++] = task;
+void TaskLists::Clear() {
+  starts_.resize(1);
+  items_.clear();
+}
+
+void TaskLists::AssignReversed(const TaskLists& other) {
+  starts_.assign(other.starts_.size(), 0);
+  items_.resize(other.items_.size());
+  for (TaskId item : other.items_) ++starts_[item];
+  // Each start begins at its list's end, and moves back as the list fills.
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  for (TaskId task = size(); task-- > 0;) {
+    for (TaskId item : other[task]) items_[--starts_[item]] = task;
   }
-  return result;
 }
 
 // Sweeps forward from each block, noting which of its tasks come before each

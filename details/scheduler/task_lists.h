@@ -17,6 +17,12 @@ class TaskLists {
   // Adds the next task's list.
   void Append(std::span<const TaskId> list);
 
+  // Keeps the memory.
+  void Clear();
+
+  // In all lists.
+  size_t items() const { return items_.size(); }
+
   TaskId size() const { return static_cast<TaskId>(starts_.size() - 1); }
 
   std::span<const TaskId> operator[](TaskId task) const {
@@ -26,8 +32,8 @@ class TaskLists {
     return {items_.data() + starts_[task], items_.data() + starts_[task + 1]};
   }
 
-  // With every edge turned round. Each list is in rising order.
-  TaskLists Reversed() const;
+  // Becomes `other` with every edge turned round. Each list is in rising order.
+  void AssignReversed(const TaskLists& other);
 
   // Takes the lists as predecessors: smaller ids, in rising order, without
   // repeats. Leaves out each edge that a longer path implies. The search visits

@@ -1,16 +1,26 @@
-load("//tools/build:rules.bzl", "weft_test")
+load("//tools/build:rules.bzl", "weft_library", "weft_test")
+
+weft_library(
+    name = "allocation_counter",
+    testonly = True,
+    srcs = ["allocation_counter.cc"],
+    visibility = ["//tests/details:__pkg__"],
+    alwayslink = True,
+)
 
 weft_test(
     name = "scheduler_test",
     srcs = [
-        "allocation_counter.cc",
+        "batches_test.cc",
         "graphs.h",
         "host_tasks_test.cc",
         "stream_tasks_test.cc",
     ],
     deps = [
+        ":allocation_counter",
         "//details/scheduler",
         "//platform:backends",
+        "//platform:tuning",
         "//tests/support",
     ],
 )

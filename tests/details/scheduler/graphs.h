@@ -6,16 +6,18 @@
 #include <chrono>
 #include <cstdint>
 #include <random>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "weft/details/scheduler/scheduler.h"
 #include "weft/platform/strings.h"
+#include "weft/platform/tuning.h"
 
 namespace weft::details {
 
-// An estimate at which a task is always worth sharing.
+// In nanoseconds.
 inline constexpr double kExpensive = 1e6;
 
 // Calls to operator new, on any thread.
@@ -69,9 +71,17 @@ struct Runner {
            std::span<double> milliseconds = {}) {
     const auto describe = [](TaskId task) { return StrCat("<", task, ">"); };
     scheduler.Run(state, {run, describe, std::chrono::duration<double>(seconds),
-                          milliseconds});
+                          milliseconds, stop.get_token()});
   }
 
+  // Runs empty tasks until they have been measured, and so batched.
+  void WarmUp() {
+    for (int step = 0; step < tuning::kMaxMeasuredSteps; ++step) {
+      Run([](TaskId, int) {});
+    }
+  }
+
+  std::stop_source stop;
   ThreadPool pool;
   Schedule schedule;
   Scheduler scheduler;

@@ -2,6 +2,7 @@
 #include <array>
 #include <atomic>
 #include <barrier>
+#include <ctime>
 #include <latch>
 #include <limits>
 #include <numeric>
@@ -132,16 +133,81 @@ TEST(Scheduler, KeepsEachHomeOnItsWorkerAcrossJoins) {
   }
 }
 
-TEST(Scheduler, SharesNoWorkThatIsCheaperThanAWake) {
-  std::vector<Task> diamonds = {{}};
-  for (TaskId top = 0; top < 3000; top += 3) {
-    diamonds.push_back({.after = {top}, .home = 1});
-    diamonds.push_back({.after = {top}, .home = 2});
-    diamonds.push_back({.after = {top + 1, top + 2}});
+TEST(Scheduler, SharesTasksThatAreNotYetMeasuredWhateverTheirEstimate) {
+  Runner runner(std::vector<Task>(2), 2);
+  for (int step = 0; step < 50; ++step) {
+    std::atomic<int> arrived = 0;
+    runner.Run([&](TaskId, int) {
+      for (++arrived; arrived < 2;) std::this_thread::yield();
+    });
+    ASSERT_EQ(arrived, 2);
   }
-  std::vector<int> workers(diamonds.size(), -1);
-  Runner(diamonds, 4).Run([&](TaskId task, int on) { workers[task] = on; });
-  EXPECT_THAT(workers, Each(0));
+}
+
+TEST(Scheduler, KeepsTheOrderWhileCostsChange) {
+  for (int threads : {1, 2, 5}) {
+    const auto tasks = RandomGraph(2000, 0, threads);
+    Runner runner(tasks, threads);
+    std::vector<int> runs(tasks.size());
+    for (int step = 1; step <= 40; ++step) {
+      std::atomic<int> early = 0;
+      runner.Run([&](TaskId task, int) {
+        for (TaskId before : tasks[task].after) {
+          if (runs[before] != step) ++early;
+        }
+        if (step / 10 == 2 && task % 500 == 0) std::this_thread::sleep_for(2ms);
+        ++runs[task];
+      });
+      ASSERT_EQ(early, 0);
+      ASSERT_EQ(std::ranges::count(runs, step), runs.size());
+    }
+  }
+}
+
+TEST(Scheduler, AnErrorADeadlineOrACancellationStopsABatchAtOnce) {
+  std::vector<Task> chain(100);
+  for (TaskId task = 1; task < chain.size(); ++task) {
+    chain[task].after = {task - 1};
+  }
+  Runner runner(chain, 2);
+  const auto expect = [&](ErrorCode code, const char* message,
+                          FunctionRef<void()> at_50) {
+    runner.WarmUp();
+    const auto run = [&](TaskId task, int) {
+      EXPECT_LE(task, 50);
+      if (task == 50) at_50();
+    };
+    EXPECT_THAT([&] { runner.Run(run, 0.5); }, ThrowsError(code, message));
+  };
+  expect(ErrorCode::kNotFound, "<50>: gone",
+         [] { Fail(ErrorCode::kNotFound, "gone"); });
+  expect(ErrorCode::kTimeout, "unfinished: <50>",
+         [] { std::this_thread::sleep_for(800ms); });
+  expect(ErrorCode::kCancelled, "cancelled",
+         [&] { runner.stop.request_stop(); });
+}
+
+TEST(Scheduler, ACancellationBeforeTheStepRunsNothingAndSparesTheNext) {
+  Runner runner(RandomGraph(50, 0, 0), 3);
+  std::atomic<int> runs = 0;
+  const auto run = [&](TaskId, int) { ++runs; };
+  runner.stop.request_stop();
+  EXPECT_THAT([&] { runner.Run(run); },
+              ThrowsError(ErrorCode::kCancelled, "cancelled"));
+  EXPECT_EQ(runs, 0);
+  runner.stop = {};
+  runner.Run(run);
+  EXPECT_EQ(runs, 50);
+}
+
+TEST(Scheduler, WaitingForASleepingTaskTakesNextToNoProcessorTime) {
+  Runner runner({{.home = 1}, {.home = 0}}, 4);
+  const std::clock_t start = std::clock();
+  runner.Run([](TaskId task, int) {
+    if (task == 0) std::this_thread::sleep_for(500ms);
+  });
+  std::this_thread::sleep_for(500ms);
+  EXPECT_LT(std::clock() - start, 0.02 * CLOCKS_PER_SEC);
 }
 
 TEST(Scheduler, SharesLongChainsOfCheapTasks) {
@@ -261,6 +327,7 @@ TEST(Scheduler, AStepWithLoopsAndAnAllReduceAllocatesNothing) {
     runner.pool.ParallelFor(4, [](int64_t) {});
     if (task == 250) communicator->Run({&sum, 1});
   });
+  runner.WarmUp();
   EXPECT_EQ(AllocationsSoFar(), before);
   EXPECT_GT(before, 0);
   EXPECT_THAT(b, Each(3));

@@ -199,6 +199,29 @@ TEST(StreamTasks, GivesUpOnAStreamThatIgnoresTheAbort) {
               ThrowsError(ErrorCode::kTimeout, "unfinished: <0>"));
 }
 
+TEST(StreamTasks, ACancellationFreesAStepFromAHungStream) {
+  // The hang is met in draining the stream, and in waiting to run a host task.
+  for (int last : {0, Task::kNone}) {
+    HangingStream stream;
+    Runner runner({{.stream = 0}, {.after = {0}, .stream = last}}, 1,
+                  {&stream});
+    std::jthread canceller([&] {
+      while (!stream.hung()) std::this_thread::sleep_for(1ms);
+      std::this_thread::sleep_for(20ms);
+      runner.stop.request_stop();
+    });
+    const auto run = [&](TaskId task, int) {
+      if (task == 0) stream.Hang();
+    };
+    EXPECT_THAT([&] { runner.Run(run, /*seconds=*/1e6); },
+                ThrowsError(ErrorCode::kCancelled, "cancelled"));
+    canceller.join();
+    EXPECT_FALSE(stream.hung());
+    runner.stop = {};
+    EXPECT_NO_THROW(runner.Run([](TaskId, int) {}));
+  }
+}
+
 TEST(StreamTasks, SlowWorkOnSimTimesOut) {
   SimRunner runner(std::vector(1000, Task{.stream = 0}), 1, 0);
   const auto slow = [](TaskId) { std::this_thread::sleep_for(20ms); };
