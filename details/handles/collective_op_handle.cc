@@ -40,12 +40,19 @@ Action CollectiveOpHandle::Bind(const Binding& binding) const {
   return {
       [this, communicator = binding.communicator](const Operands& operands) {
         if (collective_.count == 0) return;
-        Collective collective = collective_;
-        collective.bounds = bounds_;
-        collective.inputs = operands.inputs;
-        collective.outputs = operands.outputs;
+        const Collective collective =
+            CollectiveOn(operands.inputs, operands.outputs);
         communicator->Run({&collective, 1});
       }};
+}
+
+Collective CollectiveOpHandle::CollectiveOn(
+    std::span<const void* const> inputs, std::span<void* const> outputs) const {
+  Collective collective = collective_;
+  collective.bounds = bounds_;
+  collective.inputs = inputs;
+  collective.outputs = outputs;
+  return collective;
 }
 
 }  // namespace weft::details

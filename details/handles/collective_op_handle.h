@@ -6,6 +6,7 @@
 #define WEFT_DETAILS_HANDLES_COLLECTIVE_OP_HANDLE_H_
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,10 @@ class CollectiveOpHandle : public OpHandle {
  public:
   std::string Describe() const final;
   Action Bind(const Binding& binding) const final;
+
+  // What it asks of a communicator, given its operands' addresses.
+  Collective CollectiveOn(std::span<const void* const> inputs,
+                          std::span<void* const> outputs) const;
 
  protected:
   // A cell of the table of conversions.
