@@ -67,7 +67,8 @@ inline constexpr int kStepsBetweenMeasurements = 8192;
 inline constexpr int kSlowSteps = 3;
 inline constexpr std::chrono::microseconds kSlowStepMargin{200};
 
-// How many ready tasks a worker gathers before it shares them.
+// How many ready tasks a worker puts in an inbox, or takes from a long one, at
+// a time: enough to make the lock cheap.
 inline constexpr size_t kSharedAtOnce = 32;
 
 // How long a task is left for its idle home worker before another takes it:

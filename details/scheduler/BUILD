@@ -24,6 +24,7 @@ weft_library(
         "cost_meter.h",
         "schedule.h",
         "scheduler.h",
+        "task_function.h",
         "task_lists.h",
     ],
     implementation_deps = [

@@ -8,22 +8,6 @@
 #include "weft/platform/tuning.h"
 
 namespace weft::details {
-namespace {
-
-// Returns false if it stopped early because `interrupted` was raised.
-bool RunInOrder(std::span<const TaskId> tasks,
-                FunctionRef<void(TaskId, int)> run, int worker,
-                std::atomic<TaskId>& running,
-                const std::atomic<bool>& interrupted) {
-  for (TaskId task : tasks) {
-    running.store(task, std::memory_order_relaxed);
-    run(task, worker);
-    if (interrupted.load(std::memory_order_acquire)) return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 HostTasks::HostTasks(const Batches& batches, Workers& workers,
                      Progress& progress)
@@ -47,7 +31,7 @@ void HostTasks::RunRoots() {
 void HostTasks::Add(TaskId batch) {
   const int owner = OwnerOf(batch, Workers::kCaller);
   progress_.Hold();
-  Push(batch, owner);
+  Push({&batch, 1}, owner);
   workers_.WakeForTask(owner);
 }
 
@@ -74,23 +58,16 @@ void HostTasks::RunReadyTasks(int worker) noexcept {
   }
   bool waited = false;
   while (true) {
-    TaskId batch = Pop(worker);
-    if (batch != kNoTask) {
-      waited = false;
-    } else {
-      batch = Steal(worker, waited);
-    }
-
-    if (batch != kNoTask) {
+    // Each batch has a hold. Dropping them together spares contended writes.
+    int64_t holds = 0;
+    for (TaskId batch = 0; (batch = Take(worker, waited)) != kNoTask; ++holds) {
       RunFrom(batch, worker);
-      progress_.Drop();
-    } else if (HasReadyTasks()) {
-      waited = !SpinUntil(
-          [&] { return !inboxes_[worker].empty || !HasReadyTasks(); },
-          tuning::kStealPatience);
-    } else {
-      return;
     }
+    if (holds > 0) progress_.Drop(holds);
+    if (!HasReadyTasks()) return;
+    waited =
+        !SpinUntil([&] { return !inboxes_[worker].empty || !HasReadyTasks(); },
+                   tuning::kStealPatience);
   }
 }
 
@@ -104,18 +81,19 @@ void HostTasks::RunFrom(TaskId batch, int worker) {
 
 bool HostTasks::RunBatch(TaskId batch, int worker) {
   if (progress_.failed()) return false;
-  const FunctionRef<void(TaskId, int)> run = progress_.step().run;
+  const TaskFunction run = progress_.step().run;
   const auto run_timed = [&](TaskId task, int /*worker*/) {
     const Clock::time_point start = Clock::now();
-    run(task, worker);
+    run.RunOne(task, worker);
     milliseconds_[task] =
         std::chrono::duration<double, std::milli>(Clock::now() - start).count();
   };
 
   std::atomic<TaskId>& running = inboxes_[worker].running;
   try {
-    if (RunInOrder(batches_[batch], milliseconds_.empty() ? run : run_timed,
-                   worker, running, progress_.interrupted())) {
+    const TaskFunction chosen = milliseconds_.empty() ? run : run_timed;
+    if (chosen.RunAll(batches_[batch], worker,
+                      {running, progress_.interrupted()})) {
       return true;
     }
     const TaskId last = running;
@@ -156,12 +134,16 @@ TaskId HostTasks::Distribute(std::span<const TaskId> candidates, int worker) {
 void HostTasks::Share(std::span<const TaskId> batches, int worker) {
   progress_.Hold(std::ssize(batches));
   // Others find their own batches in place before they can see this worker's.
-  for (const bool own : {false, true}) {
-    for (TaskId batch : batches) {
-      const int owner = OwnerOf(batch, worker);
-      if ((owner == worker) == own) Push(batch, owner);
+  std::array<TaskId, tuning::kSharedAtOnce> own;
+  size_t count = 0;
+  for (TaskId batch : batches) {
+    if (const int owner = OwnerOf(batch, worker); owner != worker) {
+      Push({&batch, 1}, owner);
+    } else {
+      own[count++] = batch;
     }
   }
+  if (count > 0) Push(std::span(own).first(count), worker);
   for (TaskId batch : batches) workers_.WakeForTask(OwnerOf(batch, worker));
 }
 
@@ -172,11 +154,13 @@ int HostTasks::OwnerOf(TaskId batch, int otherwise) const {
   return home < workers ? home : home % workers;
 }
 
-void HostTasks::Push(TaskId batch, int owner) {
+void HostTasks::Push(std::span<const TaskId> batches, int owner) {
   Inbox& inbox = inboxes_[owner];
   const std::lock_guard lock(inbox.lock);
-  inbox.heap.push_back(batch);
-  std::ranges::push_heap(inbox.heap, schedule_.less_urgent());
+  for (TaskId batch : batches) {
+    inbox.heap.push_back(batch);
+    std::ranges::push_heap(inbox.heap, schedule_.less_urgent());
+  }
   inbox.empty = false;
 }
 
@@ -184,6 +168,10 @@ TaskId HostTasks::Pop(int owner) {
   Inbox& inbox = inboxes_[owner];
   if (inbox.empty) return kNoTask;
   const std::lock_guard lock(inbox.lock);
+  return PopLocked(inbox);
+}
+
+TaskId HostTasks::PopLocked(Inbox& inbox) {
   if (inbox.heap.empty()) return kNoTask;
   std::ranges::pop_heap(inbox.heap, schedule_.less_urgent());
   const TaskId batch = inbox.heap.back();
@@ -192,15 +180,39 @@ TaskId HostTasks::Pop(int owner) {
   return batch;
 }
 
-TaskId HostTasks::Steal(int thief, bool also_from_idle) {
+// A worker that has `waited` in vain also takes from idle ones, until it has
+// work of its own again.
+TaskId HostTasks::Take(int worker, bool& waited) {
+  if (const TaskId batch = Pop(worker); batch != kNoTask) {
+    waited = false;
+    return batch;
+  }
   const auto workers = static_cast<int>(inboxes_.size());
   for (int i = 1; i < workers; ++i) {
-    const int owner = (thief + i) % workers;
+    const int owner = (worker + i) % workers;
     const Inbox& inbox = inboxes_[owner];
-    if (inbox.empty || (inbox.running == kNoTask && !also_from_idle)) continue;
-    if (const TaskId batch = Pop(owner); batch != kNoTask) return batch;
+    if (inbox.empty || (inbox.running == kNoTask && !waited)) continue;
+    if (const TaskId batch = Steal(owner, worker); batch != kNoTask) {
+      return batch;
+    }
   }
   return kNoTask;
+}
+
+// From a long queue it also moves some to the thief's inbox, so that the two do
+// not contend for every batch. A heap's last are among its least urgent.
+TaskId HostTasks::Steal(int owner, int thief) {
+  std::array<TaskId, tuning::kSharedAtOnce> loot;
+  Inbox& inbox = inboxes_[owner];
+  {
+    const std::lock_guard lock(inbox.lock);
+    if (inbox.heap.size() < 2 * loot.size()) return PopLocked(inbox);
+    std::ranges::copy(std::span(inbox.heap).last(loot.size()), loot.begin());
+    inbox.heap.resize(inbox.heap.size() - loot.size());
+  }
+  Push(std::span(loot).subspan(1), thief);
+  workers_.WakeForTask(owner);  // In case one went idle while they were moving.
+  return loot.front();
 }
 
 }  // namespace weft::details

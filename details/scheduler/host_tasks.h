@@ -59,9 +59,11 @@ class HostTasks final : public Workers::Job {
   void Share(std::span<const TaskId> batches, int worker);
 
   int OwnerOf(TaskId batch, int otherwise) const;
-  void Push(TaskId batch, int owner);
+  void Push(std::span<const TaskId> batches, int owner);
   TaskId Pop(int owner);
-  TaskId Steal(int thief, bool also_from_idle);
+  TaskId PopLocked(Inbox& inbox);
+  TaskId Take(int worker, bool& waited);
+  TaskId Steal(int owner, int thief);
 
   const Batches& batches_;
   const Schedule& schedule_;  // Of the batches.

@@ -48,9 +48,9 @@ void Progress::MarkReadyToIssue(TaskId task) {
   ready_on(schedule_.node(task).stream).Add(1);
 }
 
-void Progress::Drop() {
+void Progress::Drop(int64_t holds) {
   Workers& workers = workers_;
-  if (--holds_ == 0) workers.WakeCaller();
+  if ((holds_ -= holds) == 0) workers.WakeCaller();
 }
 
 void Progress::FailWithCurrentException() noexcept {

@@ -53,7 +53,7 @@ class Progress {
   // worker that runs tasks and each feeder. The step is over when no hold is
   // left, so after Drop() this object may be gone.
   void Hold(int64_t holds = 1) { holds_ += holds; }
-  void Drop();
+  void Drop(int64_t holds = 1);
   bool over() const { return holds_ == 0; }
 
   // Only the first failure is kept. Call the first two from a catch block.

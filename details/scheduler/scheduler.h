@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "weft/details/scheduler/schedule.h"
+#include "weft/details/scheduler/task_function.h"
 #include "weft/platform/function_ref.h"
 #include "weft/platform/stream.h"
 #include "weft/platform/thread_pool.h"
@@ -51,10 +52,10 @@ class Scheduler {
   };
 
   struct Step {
-    // Does a host task, or queues a stream task's work. No two host tasks run
-    // at once with the same `worker`, which is below the pool's size; it means
-    // nothing for a stream task.
-    FunctionRef<void(TaskId task, int worker)> run;
+    // run(task, worker) does a host task, or queues a stream task's work. No
+    // two host tasks run at once with the same `worker`, which is below the
+    // pool's size; it means nothing for a stream task.
+    TaskFunction run;
 
     // For errors.
     FunctionRef<std::string(TaskId task)> describe;

@@ -124,7 +124,7 @@ void StreamTasks::Issue(Lane& lane, size_t index) {
       }
     }
     if (timed) lane.stream->Record(*lane.timers[index].start);
-    progress_.step().run(task, Workers::kCaller);
+    progress_.step().run.RunOne(task, Workers::kCaller);
     if (timed) lane.stream->Record(*lane.timers[index].end);
     if (events_[task]) lane.stream->Record(*events_[task]);
   } catch (...) {

@@ -16,6 +16,7 @@ weft_test(
         "host_tasks_test.cc",
         "stream_tasks_test.cc",
     ],
+    tags = ["engine"],
     deps = [
         ":allocation_counter",
         "//details/scheduler",
