@@ -3,6 +3,7 @@ load("//tools/build:rules.bzl", "weft_library")
 package(default_visibility = [
     "//framework:__pkg__",
     "//tests:__subpackages__",
+    "//tools/bench:__pkg__",
 ])
 
 weft_library(

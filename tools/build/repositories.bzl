@@ -83,6 +83,20 @@ libraries_repository = repository_rule(
     environ = _ENVIRONMENT_VARIABLES,
 )
 
+def _peers_repository(ctx):
+    prefix = _environment(ctx, "peers")
+    for entry in prefix.get_child("include").readdir():
+        if entry.basename.startswith(("mpi", "oneapi", "taskflow")):
+            ctx.symlink(entry, "include/" + entry.basename)
+    ctx.file("include/mpiexec.h", '#define WEFT_MPIEXEC "%s/bin/mpiexec"\n' % prefix)
+    ctx.template("BUILD", Label(":peers.BUILD"), {"%{prefix}": str(prefix)})
+
+peers_repository = repository_rule(
+    doc = "The libraries that the benchmarks compare weft with.",
+    implementation = _peers_repository,
+    environ = _ENVIRONMENT_VARIABLES,
+)
+
 def _toolchain_repository(ctx):
     ctx.template("BUILD", Label(":toolchain.BUILD"), {
         "%{prefix}": str(_environment(ctx, "libraries")),

@@ -1,0 +1,39 @@
+load("//tools/build:rules.bzl", "weft_binary")
+
+weft_binary(
+    name = "planning",
+    srcs = ["planning.cc"],
+    deps = [
+        "//details",
+        "//framework/training",
+        "//operators",
+    ],
+)
+
+# These two are `manual` because building them installs their peers.
+weft_binary(
+    name = "collectives",
+    srcs = [
+        "collectives.cc",
+        "timing.h",
+    ],
+    tags = ["manual"],
+    deps = [
+        "//details",
+        "@weft_peers//:mpich",
+    ],
+)
+
+weft_binary(
+    name = "scheduler",
+    srcs = [
+        "scheduler.cc",
+        "timing.h",
+    ],
+    tags = ["manual"],
+    deps = [
+        "//details",
+        "@weft_peers//:taskflow",
+        "@weft_peers//:tbb",
+    ],
+)
