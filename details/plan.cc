@@ -4,6 +4,7 @@
 #include <numeric>
 #include <optional>
 
+#include "weft/details/passes/lifetimes.h"
 #include "weft/details/planning_constants.h"
 
 namespace weft::details {
@@ -105,6 +106,7 @@ PlanReport Plan::Report() const {
   report.arena_bytes =
       std::reduce(graph_.arena_bytes.begin(), graph_.arena_bytes.end());
   report.unshared_bytes = graph_.unshared_bytes;
+  for (size_t bytes : MostBytesLive(graph_)) report.live_bytes += bytes;
   return report;
 }
 

@@ -16,13 +16,13 @@ inline constexpr int64_t kMaxFoldedElements = 256;
 // size the bytes saved are not worth that.
 inline constexpr size_t kMinReusedBytes = 1024;
 
-// How far an arena may exceed the bytes that are live at once, so that compute
-// need not wait for a collective to finish with its inputs.
+// How far the arenas may exceed the bytes that are live at once, so that
+// compute need not wait for a collective to finish with its inputs.
 inline constexpr double kArenaSlack = 0.15;
 
-// Placing temporaries largest first takes quadratic time: for this many on a
-// device, about as long as the rest of planning.
-inline constexpr size_t kMaxPlacedBySize = 4096;
+// Packing an arena tightly takes quadratic time: with this many temporaries on
+// a device, about as long as the rest of planning.
+inline constexpr size_t kMaxPackedTemporaries = 4096;
 
 // With this many in a bucket, the cost of starting is shared well enough.
 // Passes compare each of a handle's inputs with each of its outputs.

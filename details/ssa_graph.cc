@@ -19,6 +19,7 @@ Distributed SsaGraph::AddValue(std::string name, TensorType type,
 
 std::vector<StorageId> SsaGraph::Reads(const OpHandle& op) const {
   std::vector<StorageId> read;
+  read.reserve(op.inputs().size());
   for (VarId var : op.inputs()) {
     if (var != kNoVar && storages[vars[var].storage].bytes > 0) {
       read.push_back(vars[var].storage);
@@ -29,6 +30,7 @@ std::vector<StorageId> SsaGraph::Reads(const OpHandle& op) const {
 
 std::vector<StorageId> SsaGraph::Writes(const OpHandle& op) const {
   std::vector<StorageId> written;
+  written.reserve(op.outputs().size());
   for (size_t i = 0; i < op.outputs().size(); ++i) {
     const StorageId storage = vars[op.outputs()[i]].storage;
     if (op.Writes(i) && storages[storage].bytes > 0) written.push_back(storage);

@@ -3,6 +3,7 @@ load("//tools/build:rules.bzl", "weft_test")
 weft_test(
     name = "planner_test",
     srcs = ["planner_test.cc"],
+    tags = ["engine"],
     deps = [
         "//details",
         "//framework:parallel_executor",
@@ -29,6 +30,7 @@ weft_test(
     name = "verifier_test",
     size = "medium",
     srcs = ["verifier_test.cc"],
+    tags = ["engine"],
     deps = [
         "//details",
         "//framework/io",
