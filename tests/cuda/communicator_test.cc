@@ -1,0 +1,89 @@
+// Communicators on real GPUs.
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "weft/platform/cuda/backend.h"
+#include "weft/tests/cuda/gpu_memory.h"
+#include "weft/tests/platform/communicator_conformance.h"
+#include "weft/tests/support/testing.h"
+
+namespace weft {
+
+INSTANTIATE_TEST_SUITE_P(Copies, CommunicatorConformance,
+                         ::testing::Values("cuda:0", "cuda:0,0", "cuda:0,0,0",
+                                           "cpu:0,cuda:0", "cuda:0,cpu:0-1",
+                                           "cuda:0,1,0"));
+
+// Ranks are not GPU indices.
+INSTANTIATE_TEST_SUITE_P(Nccl, CommunicatorConformance,
+                         ::testing::Values("cuda:1,0", "cuda:2,0,3"));
+
+namespace {
+
+using Kind = Collective::Kind;
+
+// OpenCommunicator() has no use for NCCL with one rank, but it is all of NCCL
+// that one GPU can run. Every collective is then a copy.
+class OneNcclRank : public ::testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(nccl_, nullptr) << "NCCL is missing"; }
+
+  Tensor Through(Kind kind, const Tensor& value) {
+    Device& device = *devices_[0];
+    const Buffer input = Upload(device, value);
+    const Buffer output = Upload(device, Tensor::Filled(value.type(), 0));
+    const std::array<int64_t, 2> bounds = {0, value.shape()[1]};
+    const std::array<const void*, 1> inputs = {input.data()};
+    const std::array<void*, 1> outputs = {output.data()};
+    const Collective collective = {.kind = kind,
+                                   .dtype = value.dtype(),
+                                   .count = value.size(),
+                                   .outer = value.shape()[0],
+                                   .bounds = bounds,
+                                   .inputs = inputs,
+                                   .outputs = outputs};
+    nccl_->Run({&collective, 1});
+    Finish(*nccl_->stream());
+    return Download(device, output, value.type());
+  }
+
+  std::vector<std::shared_ptr<Device>> devices_ = {cuda::OpenDevice(0)};
+  std::unique_ptr<Communicator> nccl_ = cuda::OpenNcclCommunicator(devices_);
+};
+
+TEST_F(OneNcclRank, EveryKindCopiesEveryType) {
+  EXPECT_EQ(nccl_->name(), "nccl");
+  for (const Kind kind : {Kind::kCopy, Kind::kBroadcast, Kind::kScatter,
+                          Kind::kGather, Kind::kAllGather, Kind::kReduce,
+                          Kind::kAllReduce, Kind::kReduceScatter}) {
+    for (const DataType dtype :
+         {DataType::kFloat32, DataType::kFloat64, DataType::kInt64,
+          DataType::kInt32, DataType::kInt8, DataType::kUint8,
+          DataType::kBool}) {
+      for (const Shape& shape : {Shape{1, 1001}, Shape{3, 5}, Shape{1, 0}}) {
+        const Tensor value = RandomTensor({dtype, shape}, 1, 0, 100);
+        EXPECT_EQ(Through(kind, value), value) << static_cast<int>(kind);
+      }
+    }
+  }
+}
+
+TEST_F(OneNcclRank, WorksAgainAfterAnAbort) {
+  const Tensor value = RandomTensor({DataType::kFloat32, {2, 50}}, 1);
+  EXPECT_EQ(Through(Kind::kGather, value), value);
+  nccl_->stream()->Abort();
+  EXPECT_EQ(Through(Kind::kGather, value), value);
+  nccl_->stream()->Abort();
+}
+
+TEST_F(OneNcclRank, RefusesAGpuTwice) {
+  const std::array twice = {devices_[0], cuda::OpenDevice(0)};
+  EXPECT_THAT([&] { cuda::OpenNcclCommunicator(twice); },
+              ThrowsError(ErrorCode::kInvalidArgument, "a GPU of its own"));
+}
+
+}  // namespace
+}  // namespace weft
