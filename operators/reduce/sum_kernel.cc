@@ -111,7 +111,8 @@ Kernel PrepareSum(PrepareContext& context, const std::vector<bool>& summed) {
     return [=](const KernelContext& run) {
       const T* terms = run.input<T>(0);
       for (size_t i = 0; i + 1 < passes.size(); ++i) {
-        T* sums = static_cast<T*>(run.scratch) + offsets[i % 2] / sizeof(T);
+        T* sums = reinterpret_cast<T*>(static_cast<std::byte*>(run.scratch) +
+                                       offsets[i % 2]);
         passes[i].Run(terms, sums, run.pool);
         terms = sums;
       }

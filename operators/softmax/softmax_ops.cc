@@ -63,7 +63,8 @@ struct LogSoftmax {
 struct LogSoftmaxGrad {
   template <typename T>
   void operator()(Line<T> line) const {
-    const auto [dy, y] = line.inputs;
+    const T* dy = line.inputs[0];
+    const T* y = line.inputs[1];
     const T sum = SumOf(dy, line.size);
     T* dx = line.output;
     Transform<functors::Exp>(y, line.size, dx);

@@ -142,7 +142,8 @@ struct Tile {
 };
 
 float* Scratch(const KernelContext& run, size_t offset) {
-  return static_cast<float*>(run.scratch) + offset / sizeof(float);
+  return reinterpret_cast<float*>(static_cast<std::byte*>(run.scratch) +
+                                  offset);
 }
 
 // One of a kernel's inputs or outputs, a tile at a time, in the format that a

@@ -13,10 +13,10 @@ namespace {
 // These take single elements and vectors alike.
 constexpr auto kSum = []<typename V>(V a, V b) -> V { return a + b; };
 constexpr auto kMin = []<typename V>(V a, V b) -> V {
-  return (a < b) | (a != a) ? a : b;  // NOLINT(misc-redundant-expression)
+  return ((a < b) | (a != a)) ? a : b;  // NOLINT(misc-redundant-expression)
 };
 constexpr auto kMax = []<typename V>(V a, V b) -> V {
-  return (a > b) | (a != a) ? a : b;  // NOLINT(misc-redundant-expression)
+  return ((a > b) | (a != a)) ? a : b;  // NOLINT(misc-redundant-expression)
 };
 
 template <typename V>

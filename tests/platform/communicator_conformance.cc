@@ -325,6 +325,9 @@ TEST_P(CommunicatorConformance, RunsAGroupOfMixedKindsAndSizes) {
 }
 
 TEST_P(CommunicatorConformance, NanWinsMinimaAndMaxima) {
+  if (communicator_->name() == "nccl") {
+    GTEST_SKIP() << "NCCL's minimum and maximum ignore NaN";
+  }
   for (Reduction reduction : {Reduction::kMin, Reduction::kMax}) {
     const Trial trial({Kind::kAllReduce, Uneven(ranks(), 100), 1, 0, 0,
                        DataType::kFloat32, reduction, true},

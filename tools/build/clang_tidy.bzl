@@ -28,7 +28,9 @@ def _clang_tidy(target, ctx):
     # .clang-tidy decides what is an error, and `copts` are written for g++.
     flags.add_all(["-Wno-error", "-Wno-unknown-warning-option"])
     flags.add_all(context.defines, format_each = "-D%s")
-    flags.add_all(attr.local_defines, format_each = "-D%s")
+    for define in attr.local_defines:
+        # Bazel unquotes these as a shell would.
+        flags.add_all(ctx.tokenize(define), format_each = "-D%s")
     flags.add_all(context.includes, format_each = "-I%s")
     flags.add_all(context.system_includes, before_each = "-isystem")
 
