@@ -121,6 +121,61 @@ TEST_F(RunTest, BatchesOnlyFeedsWithTheBatchAxisAndJoinsOnAnyAxis) {
                 "it has 3 rows, but the other feeds have 2");
 }
 
+TEST_F(RunTest, BatchesNeitherAFeedNorAFetchWithRowsOnTwoAxes) {
+  WriteModel("input x: float32[n, 1]\ny = Gemm(x, x) {transB = 1}\noutput y");
+  WriteTensor("x", Tensor::Of<float>({4}, {1, 2, 3, 4}));
+  ExpectRefusal("run m.weft --feed x --batch 2",
+                "'y', which is float32[2, 2] and has no single axis of rows");
+
+  WriteIdentity("float32[n, n]");
+  const Tensor square = Tensor::Of<float>({2, 2}, {1, 2, 3, 4});
+  WriteTensor("x", square);
+  ExpectRefusal("run m.weft --feed x --batch 1",
+                "more than one axis; use --batch 2");
+  EXPECT_EQ(Y("--feed x --batch 2"), square);
+}
+
+TEST_F(RunTest, RowsInteractOnlyWithinTheirBatch) {
+  WriteModel("input x: float32[n]\ny = Softmax(x)\noutput y");
+  WriteTensor("x", Tensor::Of<float>({4}, {0, 0, 0, 0}));
+  const TensorType type{DataType::kFloat32, {4}};
+  EXPECT_THAT(Y("--feed x --devices cpu:0-1"),
+              TensorNear(Tensor::Filled(type, 0.25)));
+  EXPECT_THAT(Y("--feed x --batch 2"), TensorNear(Tensor::Filled(type, 0.5)));
+}
+
+TEST_F(RunTest, TakesAFeedWithNoRows) {
+  const Tensor empty({DataType::kFloat32, {0, 2}});
+  WriteTensor("x", empty);
+  WriteIdentity("float32[n, 2]");
+  EXPECT_EQ(Y("--feed x"), empty);
+  EXPECT_EQ(Y("--feed x --batch 3 --devices cpu:0-1"), empty);
+  WriteIdentity("float32[3, 2]");
+  ExpectRefusal("run m.weft --feed x --batch 3", "but --feed has none");
+}
+
+TEST_F(RunTest, NeedsAnOutputOrAFetch) {
+  WriteModel("input x: float32[n]\ny = Neg(x)");
+  WriteTensor("x", Tensor::Of<float>({1}, {1}));
+  ExpectRefusal("run m.weft --feed x --out y.safetensors",
+                "no output; declare one, or name a variable with --fetch");
+  EXPECT_FALSE(Exists("y.safetensors"));
+  EXPECT_EQ(Y("--feed x --fetch y"), Tensor::Of<float>({1}, {-1}));
+}
+
+TEST_F(RunTest, RefusesAScaleThatOverflows) {
+  WriteIdentity("float32[n]");
+  WriteTensor("x", Tensor::Of<float>({2}, {0, 4}));
+  ExpectRefusal("run m.weft --feed x --scale 1e39",
+                "--scale: 1e39 does not fit the type of 'x', float32");
+  ExpectRefusal("run m.weft --feed x --scale=-1e38",
+                "element 1 is 4, which does not fit the type of 'x', float32, "
+                "when scaled");
+  WriteIdentity("float64[n]");
+  EXPECT_EQ(Y("--feed x --scale 1e39"), Tensor::Of<double>({2}, {0, 4e39}));
+  ExpectRefusal("run m.weft --feed x --scale 1e308", "element 1 is 4");
+}
+
 TEST_F(RunTest, AddsAndDropsAxesOfSizeOne) {
   WriteIdentity("float32[batch, length, 1]");
   WriteTensor("x", Tensor::Of<float>({1, 2}, {5, 6}));
@@ -181,8 +236,6 @@ TEST_F(RunTest, RefusesUnusableFeedsAndWritesNothing) {
                 "no input 'image'; the model's inputs are 'x' float32[");
   ExpectRefusal(run + " --feed fixtures/labels.npy",
                 "it holds int64[69], but input 'x' is float32[");
-  WriteTensor("empty", Tensor({DataType::kFloat32, {0, 28, 28}}));
-  ExpectRefusal(run + " --feed empty", "it has no rows");
   ExpectRefusal(run + " --feed fixtures/images.npy --devices cuda:63", "cuda");
   EXPECT_FALSE(Exists("y.safetensors"));
 }

@@ -51,6 +51,19 @@ class TrainTest : public CommandTest {
     WriteTensor("x", Tensor::Of<float>({5}, {2, 3, 4, 5, 6}));
     WriteTensor("ones", Tensor::Filled({DataType::kInt64, {5}}, 1));
   }
+
+  // Node i scores its classes as (x[i + 1], 0), in a ring of three.
+  void WriteGraphModel(const std::string& nodes) const {
+    WriteModel(StrCat("input x: float32[", nodes, ", 1]\n", "input a: float32[",
+                      nodes, ", ", nodes, "]", R"(
+        parameter w = float32[1, 2] {1, 0}
+        h = MatMul(a, x)
+        y = MatMul(h, w)
+        output y)"));
+    WriteTensor("x", Tensor::Of<float>({3}, {1, 2, 3}));
+    WriteTensor("a", Tensor::Of<float>({3, 3}, {0, 1, 0, 0, 0, 1, 1, 0, 0}));
+    WriteTensor("y", Tensor::Of<int64_t>({3}, {1, 0, 0}));
+  }
 };
 
 TEST_F(TrainTest, FollowsPyTorchsLossesWithEachOptimizer) {
@@ -156,6 +169,98 @@ TEST_F(TrainTest, EachEpochIsAnotherSeededShuffleOfAllRows) {
   EXPECT_NE(first, second);
   EXPECT_EQ(order(1), rows);
   EXPECT_NE(order(2), rows);
+}
+
+TEST_F(TrainTest, DoesNotShuffleALoneBatch) {
+  const auto softplus = [](double x) { return std::log1p(std::exp(x)); };
+  const double loss = (softplus(2) + softplus(-3) + softplus(-1)) / 3;
+  for (const char* nodes : {"n", "3"}) {
+    WriteGraphModel(nodes);
+    for (int seed = 0; seed < 4; ++seed) {
+      const nlohmann::json result = JsonOutput(
+          StrCat("train m.weft --feed x=x,a=a --labels y --seed ", seed));
+      EXPECT_NEAR(result.at("loss").get<double>(), loss, 1e-6) << nodes;
+    }
+  }
+}
+
+TEST_F(TrainTest, TakesAFeedWithRowsOnTwoAxesOnlyWhole) {
+  WriteGraphModel("n");
+  const std::string train = "train m.weft --feed x=x,a=a --labels y --lr 0 ";
+  ExpectRefusal(train + "--batch 2",
+                "input 'a' is float32[n, n], with rows on more than one axis; "
+                "use --batch 3");
+
+  // Held-out data may be a larger graph. In this one every score is (4, 0).
+  WriteTensor("x4", Tensor::Filled({DataType::kFloat32, {4}}, 1));
+  WriteTensor("a4", Tensor::Filled({DataType::kFloat32, {4, 4}}, 1));
+  WriteTensor("y4", Tensor::Filled({DataType::kInt64, {4}}, 1));
+  const std::string both = train + "--eval_feed x=x4,a=a4 --eval_labels y4 ";
+  ExpectRefusal(both + "--batch 3", "cannot cut --eval_feed into batches of 3");
+  EXPECT_NEAR(JsonOutput(both + "--batch 4").at("eval_loss").get<double>(),
+              std::log1p(std::exp(4)), 1e-5);
+}
+
+TEST_F(TrainTest, SaysWhichOfSeveralFeedsHaveRows) {
+  WriteModel(R"(
+      input x: float32[batch]
+      input target: float32[batch]
+      input offsets: float32[5]
+      parameter w = float32[] {1}
+      all = Concat(x, target, offsets) {axis = 0}
+      all = Mul(all, w)
+      mean = ReduceMean(all) {keepdims = 0})");
+  WriteTensor("x", Tensor::Filled({DataType::kFloat32, {5}}, 1));
+  EXPECT_THAT(
+      Output(
+          "train m.weft --feed x=x,offsets=x --labels x --loss mean --batch 2"),
+      HasSubstr(
+          "Rows come from 'x', 'target'; each step gets all of 'offsets'."));
+  EXPECT_THAT(Output(TrainOnImages("mlp_dynamo") + "--steps 1"),
+              ::testing::Not(HasSubstr("Rows come from")));
+}
+
+TEST_F(TrainTest, SuggestsSplitWhenTheRowsMayBeOnAnotherAxis) {
+  WriteModel(R"(
+      input x: float32[2, batch]
+      parameter w = float32[2, 2] {1, 0, 0, 1}
+      y = Gemm(x, w) {transA = 1}
+      output y)");
+  WriteTensor("x", Tensor::Of<float>({2, 3}, {1, 2, 3, 0, 0, 0}));
+  WriteTensor("y", Tensor::Of<int64_t>({3}, {1, 1, 1}));
+  const std::string train = "train m.weft --feed x --labels y ";
+  ExpectRefusal(train, "use --split x:1");
+  ExpectRefusal(train + "--batch 3", "use --split x:1");
+  ExpectRefusal("run m.weft --feed x --batch 3", "use --split x:1");
+  Output(train + "--split x:1 --batch 1 --lr 0 --log log --devices cpu:0-1");
+  const auto near_softplus = [](double x) {
+    return ::testing::DoubleNear(std::log1p(std::exp(x)), 1e-6);
+  };
+  EXPECT_THAT(LoggedLosses(),
+              ::testing::UnorderedElementsAre(
+                  near_softplus(1), near_softplus(2), near_softplus(3)));
+}
+
+TEST_F(TrainTest, RefusesDataWithNoRows) {
+  WriteMeanModel();
+  WriteTensor("none", Tensor({DataType::kFloat32, {0}}));
+  const std::string train = "train m.weft --loss mean ";
+  ExpectRefusal(train + "--feed x=none --labels none", "--feed has no rows");
+  ExpectRefusal(train + "--feed x=x,target=x --eval_feed x=none,target=none",
+                "--eval_feed has no rows");
+}
+
+TEST_F(TrainTest, TheLastValueOfARepeatedFlagWins) {
+  WriteMeanModel();
+  EXPECT_THAT(Output("train m.weft --feed x=x --loss mean --log log --labels x "
+                     "--labels ones "
+                     "--devices cpu:0-3 --devices cpu:0-1 --batch 1 --batch=2 "
+                     "--epochs 8 --epochs 1 "
+                     "--optimizer adam --optimizer sgd --lr 1 --lr 0.5 "
+                     "--shuffle --noshuffle"),
+              ::testing::AllOf(HasSubstr("on cpu:0-1 with"),
+                               HasSubstr("by sgd at rate 0.5")));
+  EXPECT_THAT(LoggedLosses(), ElementsAre(1.5, 3.5, 5));
 }
 
 TEST_F(TrainTest, RefusesBeforeTheFirstStepAndTouchesNoFile) {

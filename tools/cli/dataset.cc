@@ -15,10 +15,11 @@ namespace {
 
 // A float may be rounded, but must not overflow. An integer must be exact.
 template <typename To, typename From>
-bool Fits(From value) {
+bool Fits(From value, double scale) {
   using Limits = std::numeric_limits<To>;
   if constexpr (std::is_floating_point_v<To>) {
-    return !std::isfinite(value) || std::isfinite(static_cast<To>(value));
+    return !std::isfinite(value) ||
+           std::isfinite(static_cast<To>(value) * static_cast<To>(scale));
   } else if constexpr (std::is_floating_point_v<From>) {
     return value == std::trunc(value) &&
            value >= static_cast<double>(Limits::min()) &&
@@ -30,17 +31,20 @@ bool Fits(From value) {
 }
 
 void CheckFits(const Column& column) {
-  if (column.stored.dtype() == column.dtype) return;
+  const bool enlarges = std::abs(column.scale) > 1;
+  if (column.stored.dtype() == column.dtype && !enlarges) return;
   DispatchAll(column.stored.dtype(), [&]<typename From>(From) {
     const std::span<const From> values = column.stored.elements<From>();
     const auto misfit = DispatchAll(column.dtype, [&]<typename To>(To) {
-      return std::find_if(values.begin(), values.end(),
-                          [](From value) { return !Fits<To>(value); });
+      return std::find_if(values.begin(), values.end(), [&](From value) {
+        return !Fits<To>(value, column.scale);
+      });
     });
     if (misfit == values.end()) return;
     Fail(ErrorCode::kInvalidArgument, "element ", misfit - values.begin(),
          " is ", +*misfit, ", which does not fit the type of ",
-         Quoted(column.name), ", ", column.dtype);
+         Quoted(column.name), ", ", column.dtype,
+         enlarges ? StrCat(", when scaled by ", column.scale) : "");
   });
 }
 
@@ -102,9 +106,6 @@ std::vector<int64_t> Consecutive(int64_t begin, int64_t count) {
 void Dataset::Add(Column column) {
   CheckFits(column);
   if (column.batch_axis) {
-    if (column.rows() == 0) {
-      Fail(ErrorCode::kInvalidArgument, "it has no rows");
-    }
     if (batched() && column.rows() != rows()) {
       Fail(ErrorCode::kInvalidArgument, "it has ", column.rows(),
            " rows, but the other feeds have ", rows());
@@ -121,6 +122,11 @@ void Dataset::Add(Column column) {
 
 bool Dataset::Has(const std::string& name) const {
   return std::ranges::count(columns_, name, &Column::name) > 0;
+}
+
+bool Dataset::HasRowsOf(const std::string& name) const {
+  const auto found = std::ranges::find(columns_, name, &Column::name);
+  return found != columns_.end() && found->batch_axis.has_value();
 }
 
 void Dataset::Gather(std::span<const int64_t> rows, TensorMap& batch) const {

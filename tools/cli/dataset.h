@@ -26,11 +26,14 @@ struct Column {
 
 class Dataset {
  public:
-  // Throws kInvalidArgument if a number does not fit the column's type, or its
-  // rows are none or not as many as the others'.
+  // Throws kInvalidArgument if a number does not fit the column's type, before
+  // or after scaling, or its rows are not as many as the others'.
   void Add(Column column);
 
   bool Has(const std::string& name) const;
+
+  // Whether there is such a column, with a batch axis.
+  bool HasRowsOf(const std::string& name) const;
 
   // Whether any column has a batch axis. If none has, there is one row.
   bool batched() const { return rows_.has_value(); }

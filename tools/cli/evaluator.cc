@@ -42,9 +42,10 @@ Evaluation Evaluator::Evaluate() {
   double total_loss = 0;
   int64_t total = 0;
   int64_t correct = 0;
-  for (int64_t begin = 0; begin < data_.rows(); begin += job_.batch) {
+  const int64_t batch = job_.BatchOf(data_);
+  for (int64_t begin = 0; begin < data_.rows(); begin += batch) {
     ThrowIfInterrupted();
-    int64_t count = std::min(job_.batch, data_.rows() - begin);
+    int64_t count = std::min(batch, data_.rows() - begin);
     const TensorMap feeds = data_.Slice(begin, count);
     const std::vector<Tensor> outputs = executor_.Run(feeds);
     if (loss) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "weft/framework/io/tensor_files.h"
@@ -58,7 +59,23 @@ double ScaleOf(const Input& input, const Program& model) {
     Fail(ErrorCode::kInvalidArgument, "--scale: input ", Quoted(input.name),
          " is ", input, ", and only floats can be scaled");
   }
-  return ParseNumber("scale", found->second);
+  const double scale = ParseNumber("scale", found->second);
+  if (input.dtype == DataType::kFloat32 &&
+      std::isinf(static_cast<float>(scale))) {
+    Fail(ErrorCode::kInvalidArgument, "--scale: ", found->second,
+         " does not fit the type of ", Quoted(input.name), ", ", input.dtype);
+  }
+  return scale;
+}
+
+std::string SplitHint(const Input& input) {
+  const auto first_free = std::ranges::find_if(
+      input.dims, [](const Dim& dim) { return !dim.size; });
+  if (first_free == input.dims.begin() || first_free == input.dims.end())
+    return "";
+  const auto axis = first_free - input.dims.begin();
+  return StrCat("; if the rows are on axis ", axis, ", use --split ",
+                Escaped(input.name), ':', axis);
 }
 
 // A file may hold many batches, even if the model fixes the size of one.
@@ -84,6 +101,7 @@ BatchAxes::BatchAxes(const Program& model, std::map<std::string, int> split)
   if (axes_.empty() && !model.inputs().empty() &&
       !model.inputs()[0].dims.empty()) {
     axes_[model.inputs()[0].name] = 0;
+    hint_ = SplitHint(model.inputs()[0]);
   }
   for (const Input& input : model.inputs()) {
     const auto found = axes_.find(input.name);
@@ -213,14 +231,34 @@ void CheckBatchSize(std::string_view flag, const Dataset& data, int64_t batch,
              Count(*fixed, "row"), " at a time");
   constexpr std::string_view kRemedy =
       "export the model with a free batch axis";
+  if (data.rows() == 0) {
+    if (*fixed == 0) return;
+    Fail(ErrorCode::kInvalidArgument, subject, ", but --", flag, " has none; ",
+         kRemedy);
+  }
   if (*fixed == 0 || data.rows() % *fixed != 0) {
     Fail(ErrorCode::kInvalidArgument, subject, ", but --", flag, " has ",
          Count(data.rows(), "row"), "; give it a multiple of ", *fixed, ", or ",
-         kRemedy);
+         kRemedy, axes.hint());
   }
   if (batch != *fixed) {
     Fail(ErrorCode::kInvalidArgument, subject, ", not ", batch,
-         "; use --batch ", *fixed, ", or ", kRemedy);
+         "; use --batch ", *fixed, ", or ", kRemedy, axes.hint());
+  }
+}
+
+void CheckDivisible(std::string_view flag, const Dataset& data, int64_t batch,
+                    const Program& model, const BatchAxes& axes) {
+  if (batch >= data.rows()) return;
+  for (const Input& input : model.inputs()) {
+    if (!data.HasRowsOf(input.name)) continue;
+    const std::string& name = input.dims[axes.Of(input).value()].name;
+    if (name.empty() || std::ranges::count(input.dims, name, &Dim::name) == 1)
+      continue;
+    Fail(ErrorCode::kInvalidArgument, "cannot cut --", flag,
+         " into batches of ", batch, ": input ", Quoted(input.name), " is ",
+         input, ", with rows on more than one axis; use --batch ", data.rows(),
+         " to take them all at once");
   }
 }
 

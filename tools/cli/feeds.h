@@ -34,10 +34,15 @@ class BatchAxes {
   // the feed has as many rows as the leader's.
   bool IsGuess(const Input& input) const;
 
+  // To end a message with, if the rows may well be on another axis:
+  // "; if the rows are on axis 1, use --split x:1". Otherwise empty.
+  const std::string& hint() const { return hint_; }
+
  private:
   std::map<std::string, int> axes_;
   std::string leader_;
   Dim dim_ = "";
+  std::string hint_;
 };
 
 // For messages: "the model's inputs are 'x' float32[batch, 4]".
@@ -63,6 +68,11 @@ Dataset ReadFeeds(std::string_view flag, const std::string& list,
 // the short last one included.
 void CheckBatchSize(std::string_view flag, const Dataset& data, int64_t batch,
                     const BatchAxes& axes);
+
+// Throws if `batch` is only some of the rows and a feed, such as a graph's
+// adjacency matrix, has them on two axes. Batches are cut from one axis alone.
+void CheckDivisible(std::string_view flag, const Dataset& data, int64_t batch,
+                    const Program& model, const BatchAxes& axes);
 
 }  // namespace weft::cli
 

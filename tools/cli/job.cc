@@ -37,16 +37,16 @@ void MakeRandomData(Job& job) {
   if (Given("scale")) Fail(ErrorCode::kInvalidArgument, "--scale needs --feed");
   const std::map<std::string, int64_t> sizes = DimsFromFlags(job.model);
   const Dim& dim = job.axes.dim();
-  job.batch = StepRows(job.axes);
+  job.batch_limit = StepRows(job.axes);
   if (sizes.contains(dim.name)) {
     if (Given("batch") && FLAGS_batch != sizes.at(dim.name)) {
       Fail(ErrorCode::kInvalidArgument, "--batch and --dim give axis ",
            Quoted(dim.name), " different sizes");
     }
-    job.batch = sizes.at(dim.name);
+    job.batch_limit = sizes.at(dim.name);
   }
   job.data = RandomFeeds(job.model, job.executor.ops, job.axes,
-                         dim.size.value_or(job.batch), sizes, FLAGS_seed);
+                         dim.size.value_or(job.batch_limit), sizes, FLAGS_seed);
 }
 
 void ReadData(Job& job, bool trains) {
@@ -61,15 +61,27 @@ void ReadData(Job& job, bool trains) {
          ListInputs(job.model));
   }
   job.data = ReadFeeds("feed", FLAGS_feed, job.model, job.axes);
-  job.batch = trains || Given("batch") ? StepRows(job.axes) : job.data.rows();
+  job.batch_limit =
+      trains || Given("batch") ? StepRows(job.axes) : job.data.rows();
+}
+
+void CheckRows(std::string_view flag, const Dataset& data, const Job& job,
+               bool trains) {
+  if (trains && data.rows() == 0) {
+    Fail(ErrorCode::kInvalidArgument, "--", flag,
+         " has no rows, so there is no loss to take");
+  }
+  CheckBatchSize(flag, data, job.batch_limit, job.axes);
+  CheckDivisible(flag, data, job.batch_limit, job.model, job.axes);
 }
 
 // Finds what is wrong with the first or the last batch before any step runs.
 void CheckBatches(const Job& job, const Program& program, const Dataset& data) {
   const std::vector<std::string>& results =
       job.fetches.empty() ? program.outputs() : job.fetches;
-  InferTypes(program, job, data.Slice(0, job.batch), results);
-  const int64_t left = data.rows() % job.batch;
+  const int64_t batch = job.BatchOf(data);
+  InferTypes(program, job, data.Slice(0, batch), results);
+  const int64_t left = batch == 0 ? 0 : data.rows() % batch;
   if (left == 0) return;
   try {
     InferTypes(program, job, data.Slice(0, left), results);
@@ -78,14 +90,15 @@ void CheckBatches(const Job& job, const Program& program, const Dataset& data) {
   }
 }
 
+// The targets of a loss that the model computes are a feed like any other.
+void PrepareOwnLoss(Job& job, const std::string& loss) {
+  if (!job.model.Has(loss)) {
+    RefuseValue("loss", "cross_entropy or a variable of the model", loss);
+  }
+  if (Given("labels")) AddOwnTargets(job.data, "labels", FLAGS_labels, job);
+}
+
 void AddTraining(Job& job, const TrainingOptions& options, bool random_feeds) {
-  if (!options.loss.empty() && !job.model.Has(options.loss)) {
-    RefuseValue("loss", "cross_entropy or a variable of the model",
-                options.loss);
-  }
-  if (!options.loss.empty() && Given("labels")) {
-    AddOwnTargets(job.data, "labels", FLAGS_labels, job);
-  }
   job.optimizer = options.optimizer;
   job.training =
       MakeTraining(job.model, job.executor.ops, job.FirstBatch(), options);
@@ -121,8 +134,9 @@ Job LoadJob(const std::string& model_path, Purpose purpose) {
   } else {
     ReadData(job, training.has_value());
   }
-  CheckBatchSize("feed", job.data, job.batch, job.axes);
-  job.batch = std::min(job.batch, job.data.rows());
+  if (training && !training->loss.empty()) PrepareOwnLoss(job, training->loss);
+  CheckRows("feed", job.data, job, training.has_value());
+  job.batch = job.BatchOf(job.data);
 
   if (purpose == Purpose::kTrain && training && training->loss.empty() &&
       !Given("labels")) {
@@ -138,15 +152,16 @@ Job LoadJob(const std::string& model_path, Purpose purpose) {
 Dataset LoadHeldOut(const Job& job) {
   const Training& training = job.training.value();
   Dataset data = ReadFeeds("eval_feed", FLAGS_eval_feed, job.model, job.axes);
-  CheckBatchSize("eval_feed", data, job.batch, job.axes);
+  if (!training.cross_entropy && Given("eval_labels")) {
+    AddOwnTargets(data, "eval_labels", FLAGS_eval_labels, job);
+  }
+  CheckRows("eval_feed", data, job, /*trains=*/true);
   if (training.cross_entropy && !Given("eval_labels")) {
     Fail(ErrorCode::kInvalidArgument, "--eval_feed needs --eval_labels");
   }
   if (training.cross_entropy) {
     AddLabels(data, "eval_labels", FLAGS_eval_labels, job,
               /*allow_extra_rows=*/false);
-  } else if (Given("eval_labels")) {
-    AddOwnTargets(data, "eval_labels", FLAGS_eval_labels, job);
   }
   try {
     CheckBatches(job, training.evaluation, data);

@@ -4,6 +4,7 @@
 #ifndef WEFT_TOOLS_CLI_JOB_H_
 #define WEFT_TOOLS_CLI_JOB_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -24,11 +25,17 @@ struct Job {
   }
   TensorMap FirstBatch() const { return data.Slice(0, batch); }
 
+  // The rows in a full batch of other data, such as that held out.
+  int64_t BatchOf(const Dataset& other) const {
+    return std::min(batch_limit, other.rows());
+  }
+
   Program model;
   ExecutorOptions executor;  // With the devices and threads spelled out.
   BatchAxes axes;
   Dataset data;
-  int64_t batch = 0;  // No more than the data's rows.
+  int64_t batch = 0;        // No more than the data's rows.
+  int64_t batch_limit = 0;  // --batch, or its default.
   std::vector<std::string> fetches;
 
   std::optional<Training> training;

@@ -24,7 +24,7 @@ struct Expected {
 Expected ExpectedLabels(const Dataset& data, const Job& job) {
   const Training& training = job.training.value();
   const CrossEntropy& loss = training.cross_entropy.value();
-  const int64_t rows = std::min(job.batch, data.rows());
+  const int64_t rows = job.BatchOf(data);
   const TensorType scores = InferTypes(training.evaluation, job,
                                        data.Slice(0, rows), {loss.scores})[0];
   Expected expected{.name = loss.labels,
@@ -40,7 +40,8 @@ Expected ExpectedLabels(const Dataset& data, const Job& job) {
   if (axis >= std::ssize(expected.shape) || expected.shape[axis] != rows) {
     Fail(ErrorCode::kUnsupported, "for a batch of ", rows, " the output is ",
          scores, ", which has no axis of rows beside its classes on axis ",
-         loss.class_axis, "; see --class_axis");
+         loss.class_axis,
+         job.axes.hint().empty() ? "; see --class_axis" : job.axes.hint());
   }
   expected.shape[axis] = data.rows();
   expected.batch_axis = axis;

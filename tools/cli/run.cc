@@ -7,6 +7,7 @@
 #include <limits>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "weft/framework/io/tensor_files.h"
@@ -56,14 +57,14 @@ class Joined {
   Tensor whole_;
 };
 
-[[noreturn]] void RefuseToJoin(const std::string& name,
-                               const TensorType& type) {
+[[noreturn]] void RefuseToJoin(const std::string& name, const TensorType& type,
+                               std::string_view axes = "no axis") {
   Fail(ErrorCode::kInvalidArgument, "cannot join the batches of ", Quoted(name),
-       ", which is ", type,
-       " and has no axis of rows; leave it out with --fetch, or drop --batch");
+       ", which is ", type, " and has ", axes,
+       " of rows; leave it out with --fetch, or drop --batch");
 }
 
-// A fetch's rows are on the axis that grows with the batch or, if the model
+// A fetch's rows are on the one axis that grows with the batch or, if the model
 // fixes the batch, on a leading axis of that size.
 std::vector<Joined> PrepareToJoin(const Job& job,
                                   const std::vector<std::string>& names) {
@@ -74,13 +75,17 @@ std::vector<Joined> PrepareToJoin(const Job& job,
   std::vector<Joined> joined;
   for (size_t i = 0; i < names.size(); ++i) {
     const Shape& shape = types[i].shape;
-    const auto grown = std::ranges::mismatch(shape, others[i].shape).in1;
+    const Shape& other = others[i].shape;
+    const auto grown = std::ranges::mismatch(shape, other).in1;
     const auto rows = job.axes.dim().size ? shape.begin() : grown;
     if (rows == shape.end() || *rows != job.batch) {
       RefuseToJoin(names[i], types[i]);
     }
-    joined.emplace_back(types[i], static_cast<int>(rows - shape.begin()),
-                        job.data.rows());
+    const auto axis = static_cast<int>(rows - shape.begin());
+    Shape expected = shape;
+    expected[axis] = other_batch;
+    if (other != expected) RefuseToJoin(names[i], types[i], "no single axis");
+    joined.emplace_back(types[i], axis, job.data.rows());
   }
   return joined;
 }
@@ -172,6 +177,11 @@ void Run(const std::string& model_path) {
   const Job job = LoadJob(model_path, Purpose::kRun);
   const std::vector<std::string>& names =
       job.fetches.empty() ? job.model.outputs() : job.fetches;
+  if (names.empty()) {
+    Fail(ErrorCode::kInvalidArgument,
+         "the model has no output; declare one, or name a variable with "
+         "--fetch");
+  }
   Scope scope;
   ParallelExecutor executor(job.model, scope, job.executor);
   PlanJob(job);

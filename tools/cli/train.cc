@@ -57,6 +57,21 @@ int64_t TotalSteps(const Job& job) {
   return Given("epochs") ? std::min(in_epochs, FLAGS_steps) : FLAGS_steps;
 }
 
+// Which feeds have rows can be a guess, and so is worth a look.
+void AnnounceFeeds(const Job& job) {
+  std::vector<std::string> with_rows;
+  std::vector<std::string> whole;
+  for (const Input& input : job.model.inputs()) {
+    if (!job.data.Has(input.name)) continue;
+    (job.data.HasRowsOf(input.name) ? with_rows : whole)
+        .push_back(Quoted(input.name));
+  }
+  if (with_rows.empty() || with_rows.size() + whole.size() == 1) return;
+  Say(StrCat("  Rows come from ", Join(with_rows),
+             whole.empty() ? "" : "; each step gets all of ", Join(whole),
+             '.'));
+}
+
 void Announce(const Job& job, const std::string& model_path) {
   const Training& training = job.training.value();
   int64_t weights = 0;
@@ -78,6 +93,7 @@ void Announce(const Job& job, const std::string& model_path) {
                  ? StrCat(" over ", Count(job.data.rows(), "row"),
                           " in batches of ", job.batch)
                  : ""));
+  AnnounceFeeds(job);
   if (training.cross_entropy && training.cross_entropy->bypassed_softmax) {
     Say("  The output comes from Softmax, so the loss uses that op's input.");
   }
@@ -177,7 +193,9 @@ class Trainer {
 
   void TakeStep() {
     const Stopwatch stopwatch;
-    if (epoch_.rows == 0 && FLAGS_shuffle) {
+    // A lone batch gains nothing from a shuffle, and its rows may also index
+    // other axes, as in a graph's adjacency matrix.
+    if (epoch_.rows == 0 && FLAGS_shuffle && job_.batch < job_.data.rows()) {
       order_ = ShuffledRows(job_.data.rows(), FLAGS_seed, epoch_.number);
     }
     const int64_t rows = std::min(job_.batch, job_.data.rows() - epoch_.rows);
