@@ -10,6 +10,7 @@ weft_library(
     deps = [
         "//platform:backends",
         "//platform:tuning",
+        "//tests/support:sanitizer",
         "@weft_deps//:gtest",
     ],
     # Nothing refers to its tests by name.
@@ -22,6 +23,7 @@ weft_test(
         "backends_test.cc",
         "sim_test.cc",
     ],
+    tags = ["engine"],
     deps = [
         ":communicator_conformance",
         "//platform:backends",
@@ -33,6 +35,7 @@ weft_test(
 weft_test(
     name = "thread_pool_test",
     srcs = ["thread_pool_test.cc"],
+    tags = ["engine"],
     deps = [
         "//platform:cgroup",
         "//platform:thread_pool",

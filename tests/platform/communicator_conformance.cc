@@ -12,6 +12,7 @@
 #include "weft/platform/backends.h"
 #include "weft/platform/error.h"
 #include "weft/platform/tuning.h"
+#include "weft/tests/support/sanitizer.h"
 
 namespace weft {
 namespace {
@@ -304,6 +305,7 @@ TEST_P(CommunicatorConformance, WorksInPlace) {
 }
 
 TEST_P(CommunicatorConformance, MovesValuesLargerThanAnyScratch) {
+  if (kSanitized && ranks() > 2) GTEST_SKIP() << "too slow under a sanitizer";
   constexpr int64_t kRows = 3;
   const int64_t width = tuning::kCopyScratchBytes / sizeof(double) / 2;
   for (Kind kind : kKinds) {

@@ -5,6 +5,7 @@ weft_library(
     testonly = True,
     srcs = ["handle_test.cc"],
     hdrs = ["handle_test.h"],
+    visibility = ["//tests/cuda:__pkg__"],
     deps = [
         "//details",
         "//tests/support",
@@ -12,14 +13,41 @@ weft_library(
     alwayslink = True,
 )
 
+weft_library(
+    name = "host_places",
+    testonly = True,
+    srcs = ["host_places.cc"],
+    deps = [":handle_test"],
+    alwayslink = True,
+)
+
+# Each handle has a test of its own. Its cases are a library, so that the GPU
+# tests can run them too.
+HANDLES = [file.removesuffix("_test.cc") for file in glob(["*_op_handle_test.cc"])]
+
 [
-    weft_test(
-        name = file.removesuffix(".cc"),
-        srcs = [file],
+    weft_library(
+        name = handle + "_cases",
+        testonly = True,
+        srcs = [handle + "_test.cc"],
+        visibility = ["//tests/cuda:__pkg__"],
         deps = [
             ":handle_test",
             "//details",
         ],
+        alwayslink = True,
     )
-    for file in glob(["*_op_handle_test.cc"])
+    for handle in HANDLES
+]
+
+[
+    weft_test(
+        name = handle + "_test",
+        tags = ["engine"],
+        deps = [
+            ":host_places",
+            handle + "_cases",
+        ],
+    )
+    for handle in HANDLES
 ]
