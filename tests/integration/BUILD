@@ -15,6 +15,7 @@ weft_test(
     name = "random_programs_test",
     size = "medium",
     srcs = ["random_programs_test.cc"],
+    tags = ["engine"],
     deps = [
         "//framework:parallel_executor",
         "//framework/core",
@@ -26,6 +27,7 @@ weft_test(
 weft_test(
     name = "variables_test",
     srcs = ["variables_test.cc"],
+    tags = ["engine"],
     deps = [
         "//framework:parallel_executor",
         "//framework/core",
