@@ -8,6 +8,7 @@
 #include "weft/details/join_feeds.h"
 #include "weft/details/plan_cache.h"
 #include "weft/details/planner.h"
+#include "weft/details/scheduler/leftover_work.h"
 #include "weft/details/verifier.h"
 #include "weft/framework/core/arguments.h"
 #include "weft/framework/core/scope_lease.h"
@@ -160,13 +161,34 @@ class ParallelExecutor::Impl {
                 const RunOptions& options) {
     const auto timeout = options.timeout.value_or(options_.timeout);
     CheckTimeout(timeout);
+    leftovers_.Wait(timeout);
     const details::CachedPlan* plan = cache_.Find(request);
     if (plan == nullptr) plan = AddPlan(request, feeds, plan_options);
 
     ScopeLease lease(scope_);
     DeclarePersistents(lease);
-    return {plan, plan->bound->Run(lease, request.parts, timeout,
-                                   options.profile, options.cancel)};
+    try {
+      return {plan, plan->bound->Run(lease, request.parts, timeout,
+                                     options.profile, options.cancel)};
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kTimeout ||
+          error.code() == ErrorCode::kCancelled) {
+        NoteLeftovers();
+      }
+      throw;
+    }
+  }
+
+  void NoteLeftovers() noexcept {
+    for (int device = details::kManyDevices;
+         device < plan_options_.topology.size(); ++device) {
+      try {
+        if (Stream* stream = runtime_.BindingFor(device).stream)
+          leftovers_.Add(*stream);
+      } catch (const std::exception&) {
+        // A stream that cannot record will fail the next step by itself.
+      }
+    }
   }
 
   // Row ids that the program made are checked only now, after any updates.
@@ -219,6 +241,7 @@ class ParallelExecutor::Impl {
   std::mutex mutex_;
   details::Runtime runtime_;
   details::PlanCache cache_;
+  details::LeftoverWork leftovers_;
   std::optional<uint64_t> declared_for_;
 };
 

@@ -100,7 +100,7 @@ class ParallelExecutor {
   // When it throws, nothing is still running and the executor can be used
   // again. Error::changed_state() tells whether the Scope is as it was; if not,
   // a persistent may be partly written. Only a GPU kernel that outlasts the
-  // timeout can still be running, and later steps fail until it has ended.
+  // timeout can still be running, and the next step first waits for it.
   std::vector<Tensor> Run(const TensorMap& feeds,
                           const std::vector<std::string>& fetches = {},
                           const RunOptions& options = {});

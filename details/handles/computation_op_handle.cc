@@ -71,7 +71,7 @@ const KernelFactory& ComputationOpHandle::factory() const {
 }
 
 // Queues the CPU kernel, and tells the simulator what it touches. It will run
-// long after the scheduler has moved on, so it names itself in errors.
+// long after the scheduler has moved on, so it brings its own name for errors.
 Action ComputationOpHandle::Simulate(Kernel kernel, size_t scratch_bytes,
                                      const Binding& binding) const {
   auto run = [this, kernel = std::move(kernel), scratch_bytes, binding,
@@ -88,13 +88,7 @@ Action ComputationOpHandle::Simulate(Kernel kernel, size_t scratch_bytes,
     const KernelContext context{operands.inputs, operands.outputs,
                                 operands.scratch, binding.pool};
     binding.stream->Launch(label, std::move(accesses),
-                           [&kernel, &label, context] {
-                             try {
-                               kernel(context);
-                             } catch (...) {
-                               RethrowWithContext(label);
-                             }
-                           });
+                           [&kernel, context] { kernel(context); });
   };
   return {.run = std::move(run), .scratch_bytes = scratch_bytes};
 }

@@ -22,6 +22,7 @@ weft_library(
     hdrs = [
         "batches.h",
         "cost_meter.h",
+        "leftover_work.h",
         "schedule.h",
         "scheduler.h",
         "task_function.h",

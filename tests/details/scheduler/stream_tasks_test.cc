@@ -2,6 +2,7 @@
 #include <memory>
 #include <thread>
 
+#include "weft/details/scheduler/leftover_work.h"
 #include "weft/platform/backends.h"
 #include "weft/tests/details/scheduler/graphs.h"
 #include "weft/tests/support/testing.h"
@@ -242,6 +243,19 @@ TEST(StreamTasks, AStepAllocatesNothing) {
 TEST(StreamTasks, RefusesAScheduleWithTooManyStreams) {
   EXPECT_THAT([] { const Runner runner({{.stream = 1}}, 1); },
               ThrowsError(ErrorCode::kInvalidArgument, "needs 2 streams"));
+}
+
+TEST(LeftoverWork, HoldsUpTheNextStepUntilItEnds) {
+  HangingStream stream;
+  stream.Hang();
+  LeftoverWork leftovers;
+  leftovers.Add(stream);
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_THAT([&] { leftovers.Wait(1ms); },
+                ThrowsError(ErrorCode::kTimeout, "still running"));
+  }
+  stream.Abort();
+  EXPECT_NO_THROW(leftovers.Wait(1ms));
 }
 
 }  // namespace
