@@ -74,6 +74,26 @@ weft_test(
     ],
 )
 
+# All but the computation handle's, whose cases bring a CPU kernel.
+weft_test(
+    name = "handles_test",
+    size = "medium",
+    srcs = ["handle_places.cc"],
+    env = NCCL_ENVIRONMENT,
+    gpu = True,
+    deps = [
+        "//platform:backends",
+        "//tests/details/handles:all_reduce_op_handle_cases",
+        "//tests/details/handles:broadcast_op_handle_cases",
+        "//tests/details/handles:fetch_op_handle_cases",
+        "//tests/details/handles:fused_op_handle_cases",
+        "//tests/details/handles:gather_op_handle_cases",
+        "//tests/details/handles:handle_test",
+        "//tests/details/handles:reduce_op_handle_cases",
+        "//tests/details/handles:scatter_op_handle_cases",
+    ],
+)
+
 weft_binary(
     name = "benchmark",
     testonly = True,

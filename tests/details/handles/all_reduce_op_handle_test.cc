@@ -17,7 +17,7 @@ TEST_P(HandleTest, AllReduceGivesEveryDeviceTheCombinedTerms) {
       const Distributed to = Result(from, Layout::Replicated());
       graph_.Add<AllReduceOpHandle>(from, to);
       Fetch(to);
-      EXPECT_EQ(Run(), std::vector(devices(), Combined(terms, reduction)))
+      EXPECT_EQ(RunGraph(), std::vector(devices(), Combined(terms, reduction)))
           << StrCat(reduction, " of ", type);
     }
   }
@@ -35,7 +35,7 @@ TEST_P(HandleTest, AllReduceAddsInDeviceOrder) {
   const Distributed to = Result(from, Layout::Replicated());
   graph_.Add<AllReduceOpHandle>(from, to);
   Fetch(to);
-  EXPECT_EQ(Run(), std::vector(devices(), Tensor::Of<float>({}, {sum})));
+  EXPECT_EQ(RunGraph(), std::vector(devices(), Tensor::Of<float>({}, {sum})));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ TEST_P(HandleTest, BroadcastGivesEveryDeviceTheRootsValue) {
       const Distributed to = Result(from, Layout::Replicated());
       graph_.Add<BroadcastOpHandle>(graph_, from, to);
       Fetch(to);
-      EXPECT_EQ(Run(), std::vector(devices(), value)) << "root " << root;
+      EXPECT_EQ(RunGraph(), std::vector(devices(), value)) << "root " << root;
     }
   }
 }
@@ -41,7 +41,7 @@ TEST_P(HandleTest, CopyPassesAValueRoundAllTheDevices) {
     from = to;
   }
   Fetch(from);
-  EXPECT_EQ(Run(), std::vector{value});
+  EXPECT_EQ(RunGraph(), std::vector{value});
 }
 
 }  // namespace

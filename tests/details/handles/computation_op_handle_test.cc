@@ -48,7 +48,7 @@ TEST_P(HandleTest, ComputationRunsItsKernelOnEachDevicesShard) {
     std::vector<Tensor> expected = Shards(whole, split);
     for (Tensor& shard : expected)
       std::ranges::reverse(shard.elements<float>());
-    EXPECT_EQ(Run(), expected);
+    EXPECT_EQ(RunGraph(), expected);
   }
 }
 
@@ -58,7 +58,7 @@ TEST_P(HandleTest, AKernelsErrorNamesTheOpAndTheDevice) {
   const int device = devices() - 1;
   const Place place = graph_.topology.places[device];
   Fetch(Compute(graph_, def, Given(x.type(), Layout::On(device), {x})));
-  EXPECT_THAT([&] { Run(); },
+  EXPECT_THAT([&] { RunGraph(); },
               ThrowsError(ErrorCode::kInvalidArgument,
                           StrCat("Reverse 'flip' on ", place, ": negative")));
 }

@@ -13,7 +13,7 @@ TEST_P(HandleTest, FetchReturnsEachDevicesOwnPart) {
     parts.reserve(devices());
     for (int d = 0; d < devices(); ++d) parts.push_back(Counting(type, 10 * d));
     Fetch(Given(type, Layout::Partial(Reduction::kSum), parts));
-    EXPECT_EQ(Run(), parts);
+    EXPECT_EQ(RunGraph(), parts);
   }
 }
 
@@ -24,7 +24,7 @@ TEST_P(HandleTest, FetchHappensBeforeItsVariablesMemoryIsReused) {
     values.push_back(Counting(type, i));
     Fetch(Given(type, Layout::On(devices() - 1), {values.back()}));
   }
-  EXPECT_EQ(Run(), values);
+  EXPECT_EQ(RunGraph(), values);
 }
 
 TEST_P(HandleTest, TwoFetchesOfOneVariableDoNotShareMemory) {
@@ -32,7 +32,7 @@ TEST_P(HandleTest, TwoFetchesOfOneVariableDoNotShareMemory) {
   const Distributed given = Given(value.type(), Layout::On(0), {value});
   Fetch(given);
   Fetch(given);
-  const std::vector<Tensor> results = Run();
+  const std::vector<Tensor> results = RunGraph();
   EXPECT_EQ(results, std::vector(2, value));
   EXPECT_NE(results[0].data(), results[1].data());
 }

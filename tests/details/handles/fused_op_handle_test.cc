@@ -68,7 +68,7 @@ TEST_P(HandleTest, FusedAllReduceKeepsEachMembersTypeAndReduction) {
   EXPECT_EQ(Collectives(graph_)[0]->kind(), "all_reduce");
   EXPECT_EQ(Collectives(graph_)[0]->Describe(),
             "all_reduce of 'given' and 14 more");
-  EXPECT_EQ(Run(), expected);
+  EXPECT_EQ(RunGraph(), expected);
 }
 
 TEST_P(HandleTest, FusedReduceAndBroadcastKeepEachMembersRoot) {
@@ -95,7 +95,7 @@ TEST_P(HandleTest, FusedReduceAndBroadcastKeepEachMembersRoot) {
   // Four types in five have bytes, and nothing is written on a root.
   EXPECT_THAT(graph_.Writes(*Collectives(graph_)[1]),
               SizeIs(4 * devices() * (devices() - 1)));
-  EXPECT_EQ(Run(), expected);
+  EXPECT_EQ(RunGraph(), expected);
 }
 
 TEST_P(HandleTest, TheBucketSizeChangesNoBit) {
@@ -117,7 +117,7 @@ TEST_P(HandleTest, TheBucketSizeChangesNoBit) {
     }
     for (const Distributed& result : results) Fetch(result);
     BucketCollectives(graph_, bucket_bytes);
-    EXPECT_EQ(Run(), expected) << bucket_bytes;
+    EXPECT_EQ(RunGraph(), expected) << bucket_bytes;
   }
 }
 
@@ -141,7 +141,7 @@ TEST_P(HandleTest, FusedMembersWorkInPlaceUnlessTheyShareAnInput) {
     EXPECT_EQ(storage(results[1]), storage(own));
     EXPECT_NE(storage(results[2]), storage(shared));
   }
-  EXPECT_EQ(Run(), std::vector(3 * devices(), Combined(terms, kSum)));
+  EXPECT_EQ(RunGraph(), std::vector(3 * devices(), Combined(terms, kSum)));
 }
 
 TEST_P(HandleTest, ABucketClosesWhenItIsFullOrAResultIsRead) {

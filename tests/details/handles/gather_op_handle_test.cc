@@ -13,7 +13,7 @@ TEST_P(HandleTest, GatherJoinsShardsInDeviceOrder) {
       const Distributed to = Result(from, Layout::On(root));
       graph_.Add<GatherOpHandle>(from, to);
       Fetch(to);
-      EXPECT_EQ(Run(), std::vector{whole}) << "root " << root;
+      EXPECT_EQ(RunGraph(), std::vector{whole}) << "root " << root;
     }
   }
 }
@@ -25,7 +25,7 @@ TEST_P(HandleTest, AllGatherGivesEveryDeviceTheWhole) {
     const Distributed to = Result(from, Layout::Replicated());
     graph_.Add<AllGatherOpHandle>(from, to);
     Fetch(to);
-    EXPECT_EQ(Run(), std::vector(devices(), whole));
+    EXPECT_EQ(RunGraph(), std::vector(devices(), whole));
   }
 }
 

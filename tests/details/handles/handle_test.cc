@@ -21,16 +21,15 @@ Tensor FromDoubles(const TensorType& type, const std::vector<double>& values) {
 
 }  // namespace
 
-INSTANTIATE_TEST_SUITE_P(
-    On, HandleTest,
-    ::testing::Values("cpu:0", "cpu:0-1", "cpu:0-2", "cpu:0-7", "sim:0",
-                      "sim:0-1", "sim:0-2", "sim:0-7", "cpu:0,sim:0-1"),
-    [](const auto& info) {
-      std::string name = info.param;
-      std::ranges::replace_if(
-          name, [](char c) { return std::isalnum(c) == 0; }, '_');
-      return name;
-    });
+INSTANTIATE_TEST_SUITE_P(On, HandleTest, ::testing::ValuesIn(PlacesToTest()),
+                         [](const auto& info) {
+                           std::string name = info.param;
+                           std::ranges::replace_if(
+                               name,
+                               [](char c) { return std::isalnum(c) == 0; },
+                               '_');
+                           return name;
+                         });
 
 HandleTest::HandleTest() : graph_({ParsePlaces(GetParam())}) {}
 
@@ -62,7 +61,7 @@ void HandleTest::Fetch(const Distributed& value) {
   }
 }
 
-std::vector<Tensor> HandleTest::Run() {
+std::vector<Tensor> HandleTest::RunGraph() {
   SsaGraph graph = std::exchange(graph_, SsaGraph({ParsePlaces(GetParam())}));
   const TensorMap feeds = std::exchange(feeds_, {});
   TensorMap originals;

@@ -12,8 +12,10 @@
 
 namespace weft::details {
 
-// The parameter is a list of places. Tests of this fixture are instantiated in
-// handle_test.cc.
+// Lists of places, such as "sim:0-2". Each test program links one definition.
+std::vector<std::string> PlacesToTest();
+
+// Its tests run on each of those lists.
 class HandleTest : public ::testing::TestWithParam<std::string> {
  protected:
   HandleTest();
@@ -32,7 +34,7 @@ class HandleTest : public ::testing::TestWithParam<std::string> {
 
   // Runs the passes and two steps, checks that those agree and leave the feeds
   // alone, and returns the fetches. The graph is then empty again.
-  std::vector<Tensor> Run();
+  std::vector<Tensor> RunGraph();
 
   SsaGraph graph_;
   TensorMap feeds_;

@@ -16,7 +16,7 @@ TEST_P(HandleTest, ReduceCombinesTheTermsOnAnyRoot) {
       const Distributed to = Result(from, Layout::On(root));
       graph_.Add<ReduceOpHandle>(from, to);
       Fetch(to);
-      EXPECT_EQ(Run(), std::vector{Combined(terms, reduction)})
+      EXPECT_EQ(RunGraph(), std::vector{Combined(terms, reduction)})
           << StrCat(reduction, " on ", root);
     }
   }
@@ -31,7 +31,7 @@ TEST_P(HandleTest, ReduceKeepsTermsThatAreReadLater) {
   Fetch(from);
   Fetch(to);
   expected.push_back(Combined(expected, kSum));
-  EXPECT_EQ(Run(), expected);
+  EXPECT_EQ(RunGraph(), expected);
 }
 
 TEST_P(HandleTest, ReduceScatterGivesEachDeviceItsRowsOfTheSum) {
@@ -42,7 +42,7 @@ TEST_P(HandleTest, ReduceScatterGivesEachDeviceItsRowsOfTheSum) {
     const Distributed to = Result(from, split);
     graph_.Add<ReduceScatterOpHandle>(from, to);
     Fetch(to);
-    EXPECT_EQ(Run(), Shards(Combined(terms, kSum), split));
+    EXPECT_EQ(RunGraph(), Shards(Combined(terms, kSum), split));
   }
 }
 

@@ -14,7 +14,7 @@ TEST_P(HandleTest, ScatterGivesEachDeviceItsRows) {
       const Distributed to = Result(from, split);
       graph_.Add<ScatterOpHandle>(from, to);
       Fetch(to);
-      EXPECT_EQ(Run(), Shards(whole, split)) << "root " << root;
+      EXPECT_EQ(RunGraph(), Shards(whole, split)) << "root " << root;
     }
   }
 }
@@ -29,7 +29,7 @@ TEST_P(HandleTest, FeedGivesEachDeviceItsRows) {
     graph_.feeds = {"x"};
     feeds_ = {{"x", whole}};
     Fetch(to);
-    EXPECT_EQ(Run(), Shards(whole, split));
+    EXPECT_EQ(RunGraph(), Shards(whole, split));
   }
 }
 
@@ -48,7 +48,7 @@ TEST_P(HandleTest, SliceTakesRowsFromTheDevicesOwnCopy) {
       graph_.Add<SliceOpHandle>(from, to, device);
     }
     Fetch(to);
-    EXPECT_EQ(Run(), expected);
+    EXPECT_EQ(RunGraph(), expected);
   }
 }
 
