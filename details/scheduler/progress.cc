@@ -50,7 +50,7 @@ void Progress::MarkReadyToIssue(TaskId task) {
 
 void Progress::Drop(int64_t holds) {
   Workers& workers = workers_;
-  if ((holds_ -= holds) == 0) workers.WakeCaller();
+  if (holds_.fetch_sub(holds) == holds) workers.WakeCaller();
 }
 
 void Progress::FailWithCurrentException() noexcept {
