@@ -62,6 +62,20 @@ void FixThoseWithoutGradient(std::vector<Parameter>& parameters,
   }
 }
 
+// The mean loss of no rows is NaN, and an optimizer with state would still move
+// the parameters. The check rides on the step counter, which every plan keeps.
+void RefuseEmptyBatches(Training& training, const TensorMap& feeds) {
+  const std::vector<Input>& inputs = training.program.inputs();
+  if (inputs.empty()) return;
+  const std::string& batch =
+      training.labels.empty() ? inputs[0].name : training.labels;
+  if (!feeds.contains(batch)) return;
+  training.program.AddOp({.type = "weft.RequireRows",
+                          .inputs = {training.step, batch},
+                          .outputs = {training.step},
+                          .name = "optimizer"});
+}
+
 }  // namespace
 
 Training MakeTraining(const Program& model, const OpRegistry& ops,
@@ -90,6 +104,7 @@ Training MakeTraining(const Program& model, const OpRegistry& ops,
   }
   FixThoseWithoutGradient(training.parameters, gradients);
   training.step = AddOptimizer(training.program, gradients, options.optimizer);
+  RefuseEmptyBatches(training, feeds);
   return training;
 }
 

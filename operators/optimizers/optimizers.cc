@@ -169,9 +169,25 @@ std::vector<TensorType> AdamShape(const Signature& signature) {
   return UpdateShape(signature, {"g", "m", "v"});
 }
 
+std::vector<TensorType> RequireRowsShape(const Signature& signature) {
+  if (signature.inputs[1].size() == 0) {
+    Fail(ErrorCode::kInvalidArgument, "cannot train on a batch of no rows, ",
+         signature.inputs[1]);
+  }
+  return {signature.inputs[0]};
+}
+
 }  // namespace
 
 void RegisterOptimizerOps(OpRegistry& ops) {
+  ops.Add({
+      .type = "weft.RequireRows",
+      .summary = "Refuses to plan an empty batch: (x, batch) -> x",
+      .inputs = {2},
+      .uses = {InputUse::kData, InputUse::kType},
+      .shape = RequireRowsShape,
+      .is_view = [](const Signature&) { return true; },
+  });
   ops.Add({
       .type = "weft.Sgd",
       .summary = "A step of gradient descent: (w, g, lr) -> w",

@@ -53,6 +53,17 @@ TEST_P(KnownFaultTest, ABatchMayBeSmallerThanTheDeviceCount) {
   }
 }
 
+TEST_P(KnownFaultTest, ATrainingBatchOfNoRowsIsRefused) {
+  const Training training = Perceptron({3, 4, 2});
+  Scope scope;
+  ParallelExecutor executor(training.program, scope, On(8));
+  executor.Run(Batch(training, 9));
+  const TensorMap before = Snapshot(scope);
+  EXPECT_THAT([&] { executor.Run(Batch(training, 0)); },
+              ThrowsError(ErrorCode::kInvalidArgument, "no rows"));
+  EXPECT_EQ(Snapshot(scope), before);
+}
+
 TEST_P(KnownFaultTest, AMeanIsOverAllLabelsAndAPenaltyCountsOnce) {
   constexpr std::string_view kModel = R"(weft 1
     input x: float32[batch, 1]

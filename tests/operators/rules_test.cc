@@ -38,7 +38,8 @@ Tensor Plus(const Tensor& a, const Tensor& b) {
 
 TEST(CasesTest, CoverEveryPrimitive) {
   // The optimizers have tests of their own.
-  std::set<std::string> covered = {"weft.Sgd", "weft.Momentum", "weft.Adam"};
+  std::set<std::string> covered = {"weft.Sgd", "weft.Momentum", "weft.Adam",
+                                   "weft.RequireRows"};
   for (const Case& op : Cases()) covered.insert(op.type);
   for (const OpDef* def : Ops().All()) {
     EXPECT_TRUE(def->lower || covered.contains(def->type))
