@@ -1,6 +1,6 @@
 // weft's public API. What the headers named here declare stays compatible from
-// release to release. Any
-// other header may change, even if one of these includes it.
+// release to release. Any other header may change, even if one of these
+// includes it.
 
 #ifndef WEFT_WEFT_H_
 #define WEFT_WEFT_H_

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <vector>
 
 #include "weft/framework/core/arguments.h"
@@ -41,7 +42,8 @@ void CheckAlike(const std::string& name, std::span<const Tensor> shards,
     if (FormOf(shard) != FormOf(first)) refuse(FormOf(first), FormOf(shard));
     if (!axis && shard != first) {
       Fail(ErrorCode::kInvalidArgument, "feed ", Quoted(name),
-           " is not split, but differs between devices 0 and ", device);
+           " is not split, but differs between devices 0 and ", device,
+           "; ExecutorOptions::split can name it");
     }
   }
 }
@@ -85,12 +87,37 @@ Tensor Join(std::span<const Tensor> shards, int axis) {
   return FromParts(form, parts);
 }
 
+// On one device a feed may lead with the batch's size by chance. A feed of rows
+// does so on all, and its input has room for the rows of all.
+FeedAxes CommonAxes(const Program& program, std::span<const TensorMap> feeds,
+                    const std::optional<FeedAxes>& chosen) {
+  FeedAxes axes = SplitAxes(program, feeds[0], chosen);
+  if (chosen) return axes;
+  std::map<std::string, int64_t> totals;
+  for (const TensorMap& own : feeds) {
+    const FeedAxes own_axes = SplitAxes(program, own, chosen);
+    std::erase_if(axes, [&](const auto& entry) {
+      return !own_axes.contains(entry.first);
+    });
+    for (const auto& [name, axis] : axes)
+      totals[name] += own.at(name).shape()[axis];
+  }
+  for (const Input& input : program.inputs()) {
+    const auto axis = axes.find(input.name);
+    if (axis == axes.end()) continue;
+    const int64_t total = totals.at(input.name);
+    if (input.dims[axis->second].size.value_or(total) != total)
+      axes.erase(axis);
+  }
+  return axes;
+}
+
 }  // namespace
 
 JoinedFeeds JoinFeeds(const Program& program, std::span<const TensorMap> feeds,
                       const std::optional<FeedAxes>& chosen) {
   for (const TensorMap& own : feeds) CheckFeedRanks(program, own);
-  const FeedAxes axes = SplitAxes(program, feeds[0], chosen);
+  const FeedAxes axes = CommonAxes(program, feeds, chosen);
 
   JoinedFeeds joined;
   for (const TensorMap& own : feeds) {

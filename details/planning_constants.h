@@ -34,6 +34,10 @@ inline constexpr double kFlopsPerNanosecond = 50;
 inline constexpr double kBytesPerNanosecond = 10;
 inline constexpr double kNanosecondsPerHandle = 100;
 
+// The verifier checks every plan up to this size, which takes it a few tens of
+// milliseconds. Larger ones are checked only if they are for sim.
+inline constexpr size_t kMaxCheckedHandles = 20000;
+
 // Training needs two plans (full batches and the short last one) for each list
 // of fetches. The rest is for callers whose shapes vary.
 inline constexpr size_t kMaxCachedPlans = 32;

@@ -343,7 +343,7 @@ void CheckOrdered(const Plan& plan,
 
 }  // namespace
 
-void Verify(const Plan& plan) {
+void CheckPlan(const Plan& plan) {
   if (plan.schedule().size() != plan.graph().ops.size()) {
     Reject("it has ", plan.schedule().size(), " tasks for ",
            plan.graph().ops.size(), " handles");

@@ -20,7 +20,7 @@ namespace weft::details {
 //
 // A step is drained before the next starts, and so these hold across steps too.
 // `plan` must have been through every pass.
-void Verify(const Plan& plan);
+void CheckPlan(const Plan& plan);
 
 }  // namespace weft::details
 

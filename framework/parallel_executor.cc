@@ -1,13 +1,13 @@
 #include "weft/framework/parallel_executor.h"
 
 #include <algorithm>
-#include <mutex>
 #include <span>
 #include <utility>
 
 #include "weft/details/join_feeds.h"
 #include "weft/details/plan_cache.h"
 #include "weft/details/planner.h"
+#include "weft/details/planning_constants.h"
 #include "weft/details/scheduler/leftover_work.h"
 #include "weft/details/verifier.h"
 #include "weft/framework/core/arguments.h"
@@ -37,6 +37,19 @@ void CheckTimeout(std::chrono::duration<double> timeout) {
     Fail(ErrorCode::kInvalidArgument, "the timeout must be positive, not ",
          timeout.count());
   }
+}
+
+// Ends a wait for another step on the same executor or Scope.
+auto Patience(std::chrono::duration<double> timeout,
+              const std::stop_token& cancel) {
+  return [timeout, &cancel, start = std::chrono::steady_clock::now()] {
+    if (cancel.stop_requested()) {
+      Fail(ErrorCode::kCancelled, "cancelled while waiting for another step");
+    }
+    if (std::chrono::steady_clock::now() - start > timeout) {
+      Fail(ErrorCode::kTimeout, "timed out while waiting for another step");
+    }
+  };
 }
 
 // Throws for what is wrong before any device is opened.
@@ -103,7 +116,7 @@ class ParallelExecutor::Impl {
 
   std::vector<Tensor> Run(const TensorMap& feeds, const Names& fetches,
                           const RunOptions& options) {
-    const std::scoped_lock lock(mutex_);
+    const Turn turn(turns_, Patience(TimeoutOf(options), options.cancel));
     Step step = std::ranges::all_of(feeds, IsDense)
                     ? TakeStep({feeds, {}, Roots(fetches)}, feeds,
                                plan_options_, options)
@@ -126,7 +139,7 @@ class ParallelExecutor::Impl {
         details::JoinFeeds(program_, feeds, options_.split);
     details::PlanOptions plan_options = plan_options_;
     plan_options.shards = std::move(joined.layouts);
-    const std::scoped_lock lock(mutex_);
+    const Turn turn(turns_, Patience(TimeoutOf(options), options.cancel));
     return Results(
         TakeArrangedStep(joined.feeds, fetches, plan_options, options),
         devices);
@@ -137,6 +150,12 @@ class ParallelExecutor::Impl {
     const details::CachedPlan* plan;
     std::vector<Tensor> tensors;
   };
+
+  std::chrono::duration<double> TimeoutOf(const RunOptions& options) const {
+    const auto timeout = options.timeout.value_or(options_.timeout);
+    CheckTimeout(timeout);
+    return timeout;
+  }
 
   const Names& Roots(const Names& fetches) const {
     return fetches.empty() ? program_.outputs() : fetches;
@@ -150,8 +169,9 @@ class ParallelExecutor::Impl {
     details::Arrangement arrangement{
         .per_device = plan_options.shards.has_value(),
         .layouts = details::FeedLayoutsOf(program_, feeds, plan_options)};
-    for (const auto& [name, feed] : feeds)
+    for (const auto& [name, feed] : feeds) {
       arrangement.forms.push_back(FormOf(feed));
+    }
     return TakeStep({ToParts(program_, feeds), arrangement, Roots(fetches)},
                     feeds, plan_options, options);
   }
@@ -159,13 +179,12 @@ class ParallelExecutor::Impl {
   Step TakeStep(const details::Request& request, const TensorMap& feeds,
                 const details::PlanOptions& plan_options,
                 const RunOptions& options) {
-    const auto timeout = options.timeout.value_or(options_.timeout);
-    CheckTimeout(timeout);
+    const auto timeout = TimeoutOf(options);
     leftovers_.Wait(timeout);
     const details::CachedPlan* plan = cache_.Find(request);
     if (plan == nullptr) plan = AddPlan(request, feeds, plan_options);
 
-    ScopeLease lease(scope_);
+    ScopeLease lease(scope_, Patience(timeout, options.cancel));
     DeclarePersistents(lease);
     try {
       return {plan, plan->bound->Run(lease, request.parts, timeout,
@@ -183,8 +202,9 @@ class ParallelExecutor::Impl {
     for (int device = details::kManyDevices;
          device < plan_options_.topology.size(); ++device) {
       try {
-        if (Stream* stream = runtime_.BindingFor(device).stream)
+        if (Stream* stream = runtime_.BindingFor(device).stream) {
           leftovers_.Add(*stream);
+        }
       } catch (const std::exception&) {
         // A stream that cannot record will fail the next step by itself.
       }
@@ -220,9 +240,10 @@ class ParallelExecutor::Impl {
                       Dataflow::Rows::kSparse);
     details::Plan plan =
         details::MakePlan(dataflow, feeds, request.fetches, options);
-    if (std::ranges::count(options.topology.places, Backend::kSim,
+    if (plan.graph().ops.size() <= details::kMaxCheckedHandles ||
+        std::ranges::count(options.topology.places, Backend::kSim,
                            &Place::backend) > 0) {
-      details::Verify(plan);
+      details::CheckPlan(plan);
     }
     details::CachedPlan cached{
         std::make_unique<details::BoundPlan>(std::move(plan), runtime_), {}};
@@ -238,7 +259,7 @@ class ParallelExecutor::Impl {
   const ExecutorOptions options_;
   const details::PlanOptions plan_options_;
 
-  std::mutex mutex_;
+  Turn::Turns turns_;
   details::Runtime runtime_;
   details::PlanCache cache_;
   details::LeftoverWork leftovers_;

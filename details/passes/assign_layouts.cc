@@ -150,10 +150,13 @@ class Assigner {
     });
   }
 
+  // Even an op that needs only the variable's type serves it, as the ops of its
+  // gradient do.
   std::optional<Layout> PinnedInput(const Node& node) {
-    for (size_t i : InputsThatAre(kOn, node)) {
-      const Value input = node.inputs[i];
-      if (dataflow_.info(input).source == Source::kPersistent) {
+    for (Value input : node.inputs) {
+      const Dataflow::ValueInfo& info = dataflow_.info(input);
+      if (info.source == Source::kPersistent &&
+          persistents()[info.index].device) {
         return natural(input);
       }
     }
@@ -172,20 +175,27 @@ class Assigner {
   // The one layout of all the node's inputs and outputs.
   Layout OnWholeValues(const Node& node) {
     if (node.def->joins_rows) return everywhere_;
-    if (const std::optional<Layout> partial = CommonPartial(node);
-        partial && PassesPartial(node, partial->reduction)) {
-      return *partial;
+    if (const std::optional<Layout> common = CommonPartial(node);
+        common && PassesPartial(node, common->reduction)) {
+      return *common;
     }
     if (const auto owner = owners_.updates.find(&node);
         owner != owners_.updates.end()) {
       return Layout::On(owner->second);
     }
-    for (size_t i : InputsThatAre(kPartial, node)) {
+    const std::vector<size_t> partial = InputsThatAre(kPartial, node);
+    for (size_t i : partial) {
       const auto owner = owners_.gradients.find(node.inputs[i]);
       if (owner != owners_.gradients.end()) return Layout::On(owner->second);
     }
+    // A scalar on one device is no reason to reduce a whole gradient there.
     const std::vector<size_t> on = InputsThatAre(kOn, node);
-    return on.empty() ? everywhere_ : natural(node.inputs[on[0]]);
+    const std::vector<TensorType>& types = node.signature.inputs;
+    if (on.empty() || (!partial.empty() &&
+                       types[partial[0]].bytes() > types[on[0]].bytes())) {
+      return everywhere_;
+    }
+    return natural(node.inputs[on[0]]);
   }
 
   // The layout of all the node's data inputs, if it is one partial layout.

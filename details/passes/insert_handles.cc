@@ -24,7 +24,7 @@ class Builder {
         dataflow_(residue.dataflow),
         placement_(placement),
         graph_(topology),
-        forms_(dataflow_.num_values()) {
+        made_(dataflow_.num_values()) {
     auto layout = placement.fetches.begin();
     for (const Dataflow::Parts& fetch : residue.fetches) {
       for (Value part : fetch.values) ExpectFetch(part, *layout++);
@@ -77,30 +77,29 @@ class Builder {
   int DeviceOf(VarId var) const { return graph_.vars[var].device; }
 
   const Distributed* Find(Value value, const Layout& layout) const {
-    const std::vector<Distributed>& forms = forms_[Index(value)];
-    const auto found = std::ranges::find(forms, layout, &Distributed::layout);
-    return found == forms.end() ? nullptr : &*found;
+    const std::vector<Distributed>& made = made_[Index(value)];
+    const auto found = std::ranges::find(made, layout, &Distributed::layout);
+    return found == made.end() ? nullptr : &*found;
   }
 
-  Distributed AddForm(Value value, const Layout& layout) {
+  Distributed AddLayout(Value value, const Layout& layout) {
     const Dataflow::ValueInfo& info = dataflow_.info(value);
-    return forms_[Index(value)].emplace_back(
+    return made_[Index(value)].emplace_back(
         graph_.AddValue(info.name, info.type, layout));
   }
 
   // Gives a value that has just been made to all who want it.
   void Publish(Value value) {
-    std::vector<Distributed>& forms = forms_[Index(value)];
+    std::vector<Distributed>& made = made_[Index(value)];
     const Layout whole = Layout::Replicated();
     // Once every device has all of it, nothing more needs to be sent.
     if (!Find(value, whole) && std::ranges::count(wanted(value), whole) > 0) {
-      forms.push_back(ConvertLayout(graph_, forms[0], whole));
+      made.push_back(ConvertLayout(graph_, made[0], whole));
     }
     for (const Layout& layout : wanted(value)) {
       if (Find(value, layout)) continue;
       const Distributed* source = Find(value, whole);
-      forms.push_back(
-          ConvertLayout(graph_, source ? *source : forms[0], layout));
+      made.push_back(ConvertLayout(graph_, source ? *source : made[0], layout));
     }
     for (auto [it, end] = fetches_.equal_range(value); it != end; ++it) {
       auto [layout, result] = it->second;
@@ -114,7 +113,7 @@ class Builder {
   void AddFeed(Value value) {
     if (wanted(value).empty()) return;
     for (const Layout& layout : wanted(value)) {
-      const Distributed to = AddForm(value, layout);
+      const Distributed to = AddLayout(value, layout);
       for (VarId var : to.present()) {
         graph_.Add<FeedOpHandle>(graph_.feeds.size(), to, DeviceOf(var));
       }
@@ -125,7 +124,7 @@ class Builder {
 
   void AddConstant(Value value, const Tensor& tensor) {
     for (const Layout& layout : wanted(value)) {
-      for (VarId var : AddForm(value, layout).present()) {
+      for (VarId var : AddLayout(value, layout).present()) {
         Storage& storage = graph_.StorageOf(var);
         storage.kind = Storage::Kind::kConstant;
         storage.constant = tensor;
@@ -143,7 +142,7 @@ class Builder {
     const Value value = dataflow_.Initial(name);
     const bool updated = dataflow_.Final(name) != value;
     if (!updated && wanted(value).empty()) return;
-    Distributed kept = AddForm(value, layout);
+    Distributed kept = AddLayout(value, layout);
     for (VarId var : kept.present()) {
       Storage& storage = graph_.StorageOf(var);
       storage.kind = Storage::Kind::kPersistent;
@@ -158,7 +157,7 @@ class Builder {
     std::vector<Distributed> outputs;
     outputs.reserve(node.outputs.size());
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      outputs.push_back(AddForm(node.outputs[i], layouts.outputs[i]));
+      outputs.push_back(AddLayout(node.outputs[i], layouts.outputs[i]));
     }
     if (IsView(*node.def, node.signature)) {
       const Distributed& source = *Find(node.inputs[0], layouts.inputs[0]);
@@ -233,7 +232,7 @@ class Builder {
   SsaGraph graph_;
 
   // By value: the layouts that it has so far, the one it was made in first.
-  std::vector<std::vector<Distributed>> forms_;
+  std::vector<std::vector<Distributed>> made_;
 
   std::multimap<Value, Fetch> fetches_;
   std::vector<Update> updates_;

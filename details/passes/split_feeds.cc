@@ -30,17 +30,20 @@ FeedAxes BatchAxes(const Program& program, const TensorMap& feeds) {
   const Input& first = program.inputs()[0];
   const std::string& batch = first.dims[0].name;
 
+  const auto rows = feeds.find(first.name);
+  // No name can stand for the number of a ragged feed's sequences.
+  const bool by_size =
+      rows != feeds.end() && (batch.empty() || !rows->second.lod().empty());
+
   FeedAxes axes;
   for (const Input& input : program.inputs()) {
     const auto feed = feeds.find(input.name);
     if (feed == feeds.end() || input.dims.empty()) continue;
-    if (!batch.empty()) {
-      const auto dim = std::ranges::find(input.dims, batch, &Dim::name);
-      if (dim != input.dims.end()) {
-        axes[input.name] = static_cast<int>(dim - input.dims.begin());
-      }
-    } else if (feeds.contains(first.name) &&
-               feed->second.shape()[0] == feeds.at(first.name).shape()[0]) {
+    const auto dim = std::ranges::find(input.dims, batch, &Dim::name);
+    if (!batch.empty() && dim != input.dims.end()) {
+      axes[input.name] = static_cast<int>(dim - input.dims.begin());
+    } else if (by_size &&
+               feed->second.shape()[0] == SplitLength(rows->second, 0)) {
       axes[input.name] = 0;
     }
   }

@@ -51,7 +51,7 @@ struct Scope::State {
     return found->second;
   }
 
-  std::mutex mutex;
+  Turn::Turns turns;
   std::map<std::string, Variable, std::less<>> variables;
   uint64_t generation = 0;
 };
@@ -80,8 +80,10 @@ void Scope::Set(std::string_view name, const Tensor& value) {
   ScopeLease(*this).Set(name, value);
 }
 
-ScopeLease::ScopeLease(const Scope& scope)
-    : state_(*scope.state_), lock_(state_.mutex) {}
+ScopeLease::ScopeLease(const Scope& scope) : ScopeLease(scope, [] {}) {}
+
+ScopeLease::ScopeLease(const Scope& scope, FunctionRef<void()> check)
+    : state_(*scope.state_), turn_(state_.turns, check) {}
 
 uint64_t ScopeLease::generation() const { return state_.generation; }
 

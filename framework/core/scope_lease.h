@@ -6,20 +6,21 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string_view>
 
 #include "weft/framework/core/program.h"
 #include "weft/framework/core/scope.h"
+#include "weft/framework/core/turn.h"
 #include "weft/platform/device.h"
 
 namespace weft {
 
 class ScopeLease {
  public:
-  // Blocks while the scope is in use.
+  // Blocks while the scope is in use, unless `check` throws: see Turn.
   explicit ScopeLease(const Scope& scope);
+  ScopeLease(const Scope& scope, FunctionRef<void()> check);
 
   // While this stays the same, addresses from Locate() hold current values, and
   // what MarkWritten() was told still stands.
@@ -45,7 +46,7 @@ class ScopeLease {
 
  private:
   Scope::State& state_;
-  std::unique_lock<std::mutex> lock_;
+  Turn turn_;
 };
 
 }  // namespace weft

@@ -127,11 +127,11 @@ INSTANTIATE_TEST_SUITE_P(
 TEST_P(TrainingPlanTest, IsAcceptedButNotWithoutAnyOneWait) {
   for (const char* devices : {"cpu:0-2", "sim:0-2", "cpu:0,sim:0"}) {
     ForEachPlan(devices, [](const Plan& plan) {
-      ASSERT_NO_THROW(Verify(plan));
+      ASSERT_NO_THROW(CheckPlan(plan));
       const auto waits = WaitsOf(plan);
       ASSERT_FALSE(waits.empty());
       for (const auto& [before, task] : waits) {
-        EXPECT_THAT([&] { Verify(WithoutWait(plan, before, task)); },
+        EXPECT_THAT([&] { CheckPlan(WithoutWait(plan, before, task)); },
                     Rejects("nothing orders"))
             << plan.Describe(task) << " after " << plan.Describe(before);
       }
@@ -208,7 +208,7 @@ class HandMadePlanTest : public ::testing::Test {
   std::function<void()> Verifying() {
     graph_.arena_bytes = {64, 64};
     const auto plan = std::make_shared<Plan>(std::move(graph_), tasks_);
-    return [plan] { Verify(*plan); };
+    return [plan] { CheckPlan(*plan); };
   }
 
   SsaGraph graph_{Topology{ParsePlaces("cpu:0-1")}};
@@ -384,8 +384,8 @@ TEST_F(HandMadePlanTest, IsFollowedThroughTensOfThousandsOfHandles) {
   Add("Last", {first}, {}, {kLength - 1});
   graph_.arena_bytes = {64, 64};
   const Plan plan(std::move(graph_), tasks_);
-  EXPECT_NO_THROW(Verify(plan));
-  EXPECT_THAT([&] { Verify(WithoutWait(plan, 30'000, 30'001)); },
+  EXPECT_NO_THROW(CheckPlan(plan));
+  EXPECT_THAT([&] { CheckPlan(WithoutWait(plan, 30'000, 30'001)); },
               Rejects("nothing orders First"));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <latch>
 #include <string>
 #include <thread>
 #include <vector>
@@ -208,6 +209,40 @@ TEST_P(ExecutorTest, AProfileHasATimeForEachHandle) {
             ExplainPlan(Accumulator(), Options(), feeds).handles.size());
   EXPECT_THAT(profile.handle_ms, Each(Ge(0)));
   EXPECT_GT(std::ranges::max(profile.handle_ms), 0);
+}
+
+TEST(ExecutorErrorTest,
+     WaitingForAnotherStepEndsAtTheDeadlineOrOnCancellation) {
+  std::latch started(1);
+  std::latch may_end(1);
+  Scope scope;
+  Program program;
+  program.AddInput({"x", DataType::kFloat32, {1}});
+  program.AddOp({"Probe", {"x"}, {"y"}});
+  program.AddOutput("y");
+  const ExecutorOptions options = {.devices = ParsePlaces("cpu:0"),
+                                   .ops = WithProbe([&](float) {
+                                     started.count_down();
+                                     may_end.wait();
+                                   })};
+  ParallelExecutor busy(program, scope, options);
+  ParallelExecutor other(program, scope, options);
+  const TensorMap feeds = {{"x", Floats({1})}};
+  const std::jthread holder([&] { busy.Run(feeds); });
+  started.wait();
+
+  std::stop_source stop;
+  stop.request_stop();
+  for (ParallelExecutor* executor : {&busy, &other}) {
+    EXPECT_THAT(
+        [&] {
+          executor->Run(feeds, {}, {.timeout = std::chrono::milliseconds(20)});
+        },
+        ThrowsError(kTimeout, "waiting for another step"));
+    EXPECT_THAT([&] { executor->Run(feeds, {}, {.cancel = stop.get_token()}); },
+                ThrowsError(kCancelled, "waiting for another step"));
+  }
+  may_end.count_down();
 }
 
 TEST(ExecutorErrorTest, NamesWhatIsWrongWithACall) {

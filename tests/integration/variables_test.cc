@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -368,6 +369,74 @@ TEST(PinningTest, GradientsFlowBackThroughTheCopies) {
   }
   EXPECT_THAT(scope.Get("w1"), TensorNear(reference.Get("w1"), 1e-12));
   EXPECT_NE(scope.Get("w1"), model.persistents()[0].initial);
+}
+
+TEST(PinningTest, OnlyItsOwnDeviceWorksOnAPinnedTable) {
+  const Program program =
+      BagTraining(Bag(0), {.kind = Optimizer::kAdam, .clip_norm = 1}).program;
+  const PlanReport plan = ExplainPlan(
+      program, {.devices = ParsePlaces("cpu:0,sim:0-1")}, BagFeeds(11, 0));
+  const std::set<std::string> on_the_table = {
+      "Gather", "weft.RowIds", "weft.MergeRows", "weft.SelectedRows"};
+  int updates = 0;
+  for (const PlanReport::Handle& handle : plan.handles) {
+    if (on_the_table.contains(handle.type)) {
+      EXPECT_EQ(handle.device, 0) << handle.type;
+    }
+    if (handle.type == "weft.Adam") ++updates;
+  }
+  EXPECT_EQ(updates, 1 + 3);  // The table's, and each device's own of w.
+}
+
+TEST(PerDeviceTest, AFeedThatLeadsWithAShardsSizeByChanceStaysWhole) {
+  Scope scope;
+  ParallelExecutor executor(Parse(R"(
+    input x: float32[4, 2]
+    input w: float32[2, 2]
+    y = MatMul(x, w)
+    output y
+  )"),
+                            scope, {.devices = ParsePlaces("sim:0-1")});
+  const Tensor w = Tensor::Of<float>({2, 2}, {1, 0, 0, 1});
+  const Tensor a = Counting({2, 2});
+  const Tensor b = Counting({2, 2}, 4);
+  EXPECT_THAT(
+      executor.RunPerDevice({{{"x", a}, {"w", w}}, {{"x", b}, {"w", w}}}),
+      ElementsAre(ElementsAre(a), ElementsAre(b)));
+}
+
+TEST(PerDeviceTest, ASingleRowStaysOnItsDeviceAndStillBroadcasts) {
+  Scope scope;
+  ParallelExecutor executor(Parse(R"(
+    input x: float32[rows, 2]
+    parameter p = float32[3, 2] filled 1
+    y = Neg(x)
+    z = Add(x, p)
+    output y, z
+  )"),
+                            scope, {.devices = ParsePlaces("sim:0-1")});
+  const Tensor none = Counting({0, 2});
+  const Tensor z = Tensor::Of<float>({3, 2}, {2, 3, 2, 3, 2, 3});
+  EXPECT_THAT(
+      executor.RunPerDevice({{{"x", none}}, {{"x", Counting({1, 2}, 1)}}}),
+      ElementsAre(ElementsAre(none, z),
+                  ElementsAre(Tensor::Of<float>({1, 2}, {-1, -2}), z)));
+}
+
+TEST(PerDeviceTest, LabelsGoWithTheirSequences) {
+  const Program program = BagTraining(Bag({}), {}).program;
+  Scope scope;
+  ParallelExecutor executor(program, scope,
+                            {.devices = ParsePlaces("sim:0-1")});
+  const TensorMap shard = BagFeeds(5, 0);
+  Scope reference;
+  // The mean over two copies of a batch is that over one.
+  const Tensor loss = Interpret(program, BuiltinOps(), reference, shard)[0];
+  EXPECT_THAT(executor.RunPerDevice({shard, shard})[1][0],
+              TensorNear(loss, 1e-12));
+  EXPECT_THAT(ExplainPlan(program, {.devices = ParsePlaces("sim:0-1")}, shard)
+                  .split_feeds,
+              ElementsAre("ids", "labels"));
 }
 
 TEST(PerDeviceTest, NamesEachMismatch) {
