@@ -114,13 +114,15 @@ class ParallelExecutor::Impl {
     for (const auto& device : runtime_.devices()) lease.Release(*device);
   }
 
+  const Names& outputs() const { return program_.outputs(); }
+
   std::vector<Tensor> Run(const TensorMap& feeds, const Names& fetches,
                           const RunOptions& options) {
     const Turn turn(turns_, Patience(TimeoutOf(options), options.cancel));
-    Step step = std::ranges::all_of(feeds, IsDense)
-                    ? TakeStep({feeds, {}, Roots(fetches)}, feeds,
-                               plan_options_, options)
-                    : TakeArrangedStep(feeds, fetches, plan_options_, options);
+    Step step =
+        std::ranges::all_of(feeds, IsDense)
+            ? TakeStep({feeds, {}, fetches}, feeds, plan_options_, options)
+            : TakeArrangedStep(feeds, fetches, plan_options_, options);
     if (step.tensors.size() == step.plan->results.size()) {
       return std::move(step.tensors);  // They are all dense.
     }
@@ -157,10 +159,6 @@ class ParallelExecutor::Impl {
     return timeout;
   }
 
-  const Names& Roots(const Names& fetches) const {
-    return fetches.empty() ? program_.outputs() : fetches;
-  }
-
   // For feeds whose types alone do not tell which plan they need.
   Step TakeArrangedStep(const TensorMap& feeds, const Names& fetches,
                         const details::PlanOptions& plan_options,
@@ -172,8 +170,8 @@ class ParallelExecutor::Impl {
     for (const auto& [name, feed] : feeds) {
       arrangement.forms.push_back(FormOf(feed));
     }
-    return TakeStep({ToParts(program_, feeds), arrangement, Roots(fetches)},
-                    feeds, plan_options, options);
+    return TakeStep({ToParts(program_, feeds), arrangement, fetches}, feeds,
+                    plan_options, options);
   }
 
   Step TakeStep(const details::Request& request, const TensorMap& feeds,
@@ -279,13 +277,16 @@ ParallelExecutor::~ParallelExecutor() = default;
 std::vector<Tensor> ParallelExecutor::Run(const TensorMap& feeds,
                                           const Names& fetches,
                                           const RunOptions& options) {
-  return Alive(impl_).Run(feeds, fetches, options);
+  Impl& impl = Alive(impl_);
+  return impl.Run(feeds, fetches.empty() ? impl.outputs() : fetches, options);
 }
 
 std::vector<std::vector<Tensor>> ParallelExecutor::RunPerDevice(
     const std::vector<TensorMap>& feeds, const Names& fetches,
     const RunOptions& options) {
-  return Alive(impl_).RunPerDevice(feeds, fetches, options);
+  Impl& impl = Alive(impl_);
+  return impl.RunPerDevice(feeds, fetches.empty() ? impl.outputs() : fetches,
+                           options);
 }
 
 PlanReport ExplainPlan(const Program& program, const ExecutorOptions& options,

@@ -7,8 +7,6 @@
 #include <cmath>
 #include <cstdio>
 #include <random>
-#include <string>
-#include <utility>
 #include <vector>
 
 #include "weft/weft.h"
@@ -24,9 +22,9 @@ float Softsign(float z) { return z / (1 + std::abs(z)); }
 // An op that applies `function` to each pair of elements. The kernel sees only
 // one device's rows; `labels` is what tells weft that it may.
 template <typename Function>
-weft::OpDef PairwiseOp(std::string type, Function function) {
+weft::OpDef PairwiseOp(const char* type, Function function) {
   return {
-      .type = std::move(type),
+      .type = type,
       .inputs = {2},
       .shape =
           [](const weft::Signature& op) {

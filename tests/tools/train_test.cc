@@ -330,7 +330,7 @@ TEST_F(TrainTest, StopsAfterTheStepWhenInterrupted) {
     const pid_t process =
         Start("exec weft " + TrainOnImages("mlp_torchscript") +
               "--steps 1000000000 --log log --out out.onnx");
-    while (Read("log").empty() && Read("stderr").find("weft:") != 0) {
+    while (Read("log").empty() && !Read("stderr").starts_with("weft:")) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
     kill(process, signal);

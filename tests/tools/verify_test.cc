@@ -17,7 +17,7 @@ using ::testing::HasSubstr;
 using ::testing::SizeIs;
 
 // An op over a float32 vector, whose kernel is `function` of all of it.
-OpDef VectorOp(std::string type, AxisLabels labels,
+OpDef VectorOp(std::string type, const AxisLabels& labels,
                void (*function)(const float*, float*, int64_t)) {
   return {.type = std::move(type),
           .shape = [](const Signature& op) { return op.inputs; },
