@@ -15,10 +15,13 @@ weft_library(
         "//framework/io:profile_merge",
         "//framework/training",
         "//operators",
+        "//platform:backends",
         "//platform:base",
         "//platform:communicator",
+        "//platform:device",
         "//platform:process_group",
         "//platform:thread_pool",
+        "//platform:version",
         "//platform/mpi",
     ],
 )

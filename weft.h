@@ -1,6 +1,7 @@
 // weft's public API. What the headers named here declare stays compatible from
-// release to release. Any other header may change, even if one of these
-// includes it.
+// release to release, and is all that the shared library exports besides the C
+// API. Each says what may be assumed about threads and ownership. Any other
+// header may change.
 
 #ifndef WEFT_WEFT_H_
 #define WEFT_WEFT_H_
@@ -35,16 +36,23 @@
 #include "weft/framework/training/training.h"
 #include "weft/framework/verify.h"
 #include "weft/operators/builtin_ops.h"
+#include "weft/platform/allocator.h"
 #include "weft/platform/communicator.h"
 #include "weft/platform/compression.h"
 #include "weft/platform/data_type.h"
 #include "weft/platform/error.h"
+#include "weft/platform/function_ref.h"
+#include "weft/platform/gpu_stream.h"
+#include "weft/platform/limits.h"
 #include "weft/platform/mpi/mpi_group.h"
 #include "weft/platform/place.h"
 #include "weft/platform/process_group.h"
 #include "weft/platform/short_float.h"
 #include "weft/platform/sim_faults.h"
+#include "weft/platform/stream.h"
+#include "weft/platform/strings.h"
 #include "weft/platform/thread_pool.h"
+#include "weft/platform/version.h"
 // IWYU pragma: end_exports
 
 #endif  // WEFT_WEFT_H_

@@ -51,6 +51,7 @@ std::vector<Tensor> BoundPlan::Run(ScopeLease& scope, const TensorMap& feeds,
   changed_state_.store(false, std::memory_order_relaxed);
   ReserveMemory();
   if (!IsResolved(scope)) ResolveAddresses(scope);
+  scope.AdmitReaders();
   for (size_t i = 0; i < feeds_.size(); ++i) {
     feeds_[i] = &feeds.at(graph_.feeds[i]);
   }

@@ -34,13 +34,16 @@ class BoundPlan final : private StreamClient {
 
   const Plan& plan() const { return plan_; }
 
+  bool writes_persistents() const { return !updates_.empty(); }
+
   // The persistents that a step needs here, and only other processes have.
   std::set<std::string> Lacking(const ScopeLease& scope) const;
 
   // Runs a step, always on the same Scope. `feeds` must have the types that the
   // plan was made for, and the scope its persistents. An Error tells whether
   // the step had begun to write any of those. `times`, if given, gets when and
-  // where each handle ran. `next_feeds` is as in RunOptions.
+  // where each handle ran. `next_feeds` is as in RunOptions. A reader's lease
+  // will do unless it writes_persistents(), and is left admitting others.
   //
   // Other processes run their shares of the plan at the same time, and all
   // succeed or all throw CommonError(). The scope must lack nothing.

@@ -11,8 +11,10 @@ namespace {
 using Devices = std::vector<std::shared_ptr<Device>>;
 
 Devices OpenLocalDevices(const Topology& topology, uint64_t seed,
-                         const SimFaults& faults) {
-  Devices devices = OpenDevices(topology.LocalPlaces(), seed, faults);
+                         const SimFaults& faults,
+                         const AllocatorFactory& allocators) {
+  Devices devices =
+      OpenDevices(topology.LocalPlaces(), seed, faults, allocators);
   for (int device = 0; device < topology.size(); ++device) {
     if (!topology.IsLocal(device)) devices.emplace(devices.begin() + device);
   }
@@ -60,9 +62,10 @@ void Grow(Buffer& buffer, Allocator& allocator, size_t bytes) {
 }  // namespace
 
 Runtime::Runtime(const Topology& topology, int threads, uint64_t seed,
-                 const SimFaults& faults, bool tf32, const Links& links)
-    : pool_(threads),
-      devices_(OpenLocalDevices(topology, seed, faults)),
+                 const SimFaults& faults, bool tf32, const Links& links,
+                 const Loans& loans)
+    : pool_(threads, loans.threads),
+      devices_(OpenLocalDevices(topology, seed, faults, loans.allocators)),
       arenas_(devices_.size()),
       stream_scratch_(devices_.size()),
       worker_scratch_(pool_.size()),

@@ -43,11 +43,17 @@ struct Links {
   Compressor* compressor = nullptr;
 };
 
+// What a Runtime takes from the embedder, in place of its own.
+struct Loans {
+  ExternalPool threads = {};
+  AllocatorFactory allocators = {};
+};
+
 class Runtime {
  public:
   Runtime(const Topology& topology, int threads, uint64_t seed,
           const SimFaults& faults = {}, bool tf32 = false,
-          const Links& links = {});
+          const Links& links = {}, const Loans& loans = {});
 
   // Null for those of other processes.
   const std::vector<std::shared_ptr<Device>>& devices() const {

@@ -6,6 +6,8 @@ weft_library(
         "executor_setup.cc",
         "executor_setup.h",
         "parallel_executor.cc",
+        "step_queue.cc",
+        "step_queue.h",
     ],
     hdrs = ["parallel_executor.h"],
     implementation_deps = [
@@ -23,7 +25,9 @@ weft_library(
         "//operators",
         "//platform:base",
         "//platform:communicator",
+        "//platform:device",
         "//platform:process_group",
+        "//platform:thread_pool",
     ],
 )
 

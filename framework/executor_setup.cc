@@ -5,13 +5,10 @@
 
 #include "weft/framework/core/random_state.h"
 #include "weft/platform/backends.h"
+#include "weft/platform/limits.h"
 
 namespace weft {
 namespace {
-
-// Far more than any machine has cores. A larger request is a mistake, and
-// trying it would exhaust the system's threads.
-constexpr int kMaxThreads = 4096;
 
 std::vector<Place> DevicesOf(const ExecutorOptions& options) {
   if (!options.devices.empty()) return options.devices;

@@ -19,6 +19,7 @@
 #include "weft/framework/core/random_state.h"
 #include "weft/framework/core/scope_lease.h"
 #include "weft/framework/executor_setup.h"
+#include "weft/framework/step_queue.h"
 
 namespace weft {
 namespace {
@@ -83,14 +84,16 @@ class ParallelExecutor::Impl {
         runtime_(plan_options_.topology, options_.threads, options_.seed,
                  options_.faults, options_.tf32,
                  {GroupOf(options_), options_.timeout, options_.communicator,
-                  compressed_ ? &compressed_->compressor() : nullptr}),
+                  compressed_ ? &compressed_->compressor() : nullptr},
+                 {options_.thread_pool, options_.allocator}),
         recorder_(program_, plan_options_, options_.threads, options_.tf32) {
     ScopeLease lease(scope_);
     DeclarePersistents(lease);
-    if (peers_) peers_->Synchronize(lease, options_.timeout);
+    if (peers_) peers_->BroadcastPersistents(lease, options_.timeout);
   }
 
   ~Impl() {
+    queue_.Close();
     ScopeLease lease(scope_);
     for (const auto& device : runtime_.devices()) {
       if (device) lease.Release(*device);
@@ -98,11 +101,22 @@ class ParallelExecutor::Impl {
     if (compressed_) compressed_->Release(lease);
   }
 
-  const Names& outputs() const { return program_.outputs(); }
+  const Names& OrOutputs(const Names& fetches) const {
+    return fetches.empty() ? program_.outputs() : fetches;
+  }
+
+  std::future<std::vector<Tensor>> RunAsync(TensorMap feeds, Names fetches,
+                                            RunOptions options) {
+    return queue_.Add([this, feeds = std::move(feeds),
+                       fetches = std::move(fetches),
+                       options = std::move(options)] {
+      return Run(feeds, OrOutputs(fetches), options);
+    });
+  }
 
   std::vector<Tensor> Run(const TensorMap& feeds, const Names& fetches,
                           const RunOptions& options) {
-    const Turn turn(turns_, Patience(TimeoutOf(options), options.cancel));
+    const Turn turn = TakeTurn(Patience(TimeoutOf(options), options.cancel));
     try {
       Step step = Together(runtime_.group(), TimeoutOf(options), [&] {
         return std::ranges::all_of(feeds, IsDense)
@@ -125,7 +139,7 @@ class ParallelExecutor::Impl {
       std::span<const TensorMap> feeds, const Names& fetches,
       const RunOptions& options) {
     const auto timeout = TimeoutOf(options);
-    const Turn turn(turns_, Patience(timeout, options.cancel));
+    const Turn turn = TakeTurn(Patience(timeout, options.cancel));
     ProcessGroup* const group = runtime_.group();
     return Together(group, timeout, [&] {
       details::JoinedFeeds joined = JoinFeeds(feeds, timeout);
@@ -153,20 +167,21 @@ class ParallelExecutor::Impl {
             bounds[end - topology.processes.begin()]};
   }
 
-  void Synchronize() {
+  void BroadcastPersistents() {
     if (!peers_) return;
     const std::stop_token never;
-    const Turn turn(turns_, Patience(options_.timeout, never));
+    const Turn turn = TakeTurn(Patience(options_.timeout, never));
     Together(runtime_.group(), options_.timeout, [&] {
-      ScopeLease lease(scope_, Patience(options_.timeout, never));
+      ScopeLease lease(scope_, ScopeLease::Use::kWrite,
+                       Patience(options_.timeout, never));
       DeclarePersistents(lease);
       if (compressed_) compressed_->AverageResiduals(lease, options_.timeout);
-      peers_->Synchronize(lease, options_.timeout);
+      peers_->BroadcastPersistents(lease, options_.timeout);
     });
   }
 
   uint64_t BytesSent() {
-    const Turn turn(turns_, [] {});
+    const Turn turn = TakeTurn([] {});
     return runtime_.communicator().bytes_sent();
   }
 
@@ -175,6 +190,11 @@ class ParallelExecutor::Impl {
     const details::CachedPlan* plan;
     std::vector<Tensor> tensors;
   };
+
+  Turn TakeTurn(FunctionRef<void()> check) {
+    queue_.WaitForEarlier(check);
+    return {turns_, check};
+  }
 
   std::chrono::duration<double> TimeoutOf(const RunOptions& options) const {
     return options.timeout.value_or(options_.timeout);
@@ -221,7 +241,11 @@ class ParallelExecutor::Impl {
     const bool is_new = plan == nullptr;
     if (is_new) plan = AddPlan(request, feeds, plan_options);
 
-    ScopeLease lease(scope_, Patience(timeout, options.cancel));
+    // Starting a step may bring persistents from other processes.
+    const bool writes = peers_ || plan->bound->writes_persistents();
+    ScopeLease lease(scope_,
+                     writes ? ScopeLease::Use::kWrite : ScopeLease::Use::kRead,
+                     Patience(timeout, options.cancel));
     DeclarePersistents(lease);
     if (compressed_) compressed_->BeginStep(lease);
     if (peers_) peers_->StartStep(*plan, lease, timeout);
@@ -311,6 +335,7 @@ class ParallelExecutor::Impl {
   details::Recorder recorder_;
   details::LeftoverWork leftovers_;
   std::optional<uint64_t> declared_for_;
+  StepQueue queue_;
 };
 
 ParallelExecutor::ParallelExecutor(Program program, Scope& scope,
@@ -332,22 +357,29 @@ std::vector<Tensor> ParallelExecutor::Run(const TensorMap& feeds,
                                           const Names& fetches,
                                           const RunOptions& options) {
   Impl& impl = Alive(impl_);
-  return impl.Run(feeds, fetches.empty() ? impl.outputs() : fetches, options);
+  return impl.Run(feeds, impl.OrOutputs(fetches), options);
+}
+
+std::future<std::vector<Tensor>> ParallelExecutor::RunAsync(
+    TensorMap feeds, Names fetches, RunOptions options) {
+  return Alive(impl_).RunAsync(std::move(feeds), std::move(fetches),
+                               std::move(options));
 }
 
 std::vector<std::vector<Tensor>> ParallelExecutor::RunPerDevice(
     const std::vector<TensorMap>& feeds, const Names& fetches,
     const RunOptions& options) {
   Impl& impl = Alive(impl_);
-  return impl.RunPerDevice(feeds, fetches.empty() ? impl.outputs() : fetches,
-                           options);
+  return impl.RunPerDevice(feeds, impl.OrOutputs(fetches), options);
 }
 
 std::pair<int64_t, int64_t> ParallelExecutor::LocalRows(int64_t rows) const {
   return Alive(impl_).LocalRows(rows);
 }
 
-void ParallelExecutor::Synchronize() { Alive(impl_).Synchronize(); }
+void ParallelExecutor::BroadcastPersistents() {
+  Alive(impl_).BroadcastPersistents();
+}
 
 uint64_t ParallelExecutor::BytesSent() const {
   return Alive(impl_).BytesSent();

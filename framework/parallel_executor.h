@@ -6,13 +6,16 @@
 //                             {.devices = ParsePlaces("cpu:0-3")});
 //   Tensor y = executor.Run({{"x", x}})[0];
 //
-// Thread-safe; calls take turns. Every failure is a weft::Error.
+// Thread-safe; its steps take turns, in the order that they were asked for. It
+// owns its program, options, threads and working memory, and the Scope owns the
+// persistents. Every failure is a weft::Error.
 
 #ifndef WEFT_FRAMEWORK_PARALLEL_EXECUTOR_H_
 #define WEFT_FRAMEWORK_PARALLEL_EXECUTOR_H_
 
 #include <chrono>
 #include <cstdint>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -28,12 +31,14 @@
 #include "weft/framework/core/scope.h"
 #include "weft/framework/core/tensor.h"
 #include "weft/operators/builtin_ops.h"
+#include "weft/platform/allocator.h"
 #include "weft/platform/communicator.h"
 #include "weft/platform/compression.h"
 #include "weft/platform/error.h"
 #include "weft/platform/place.h"
 #include "weft/platform/process_group.h"
 #include "weft/platform/sim_faults.h"
+#include "weft/platform/thread_pool.h"
 
 namespace weft {
 
@@ -66,6 +71,15 @@ struct ExecutorOptions {
   // The size of the pool, the caller included; by default, all the usable
   // cores, even if other processes share them.
   int threads = 0;
+
+  // If given, the pool's other threads are borrowed from this. weft still has
+  // one for deadlines, one for each stream, and one for RunAsync().
+  ExternalPool thread_pool = {};
+
+  // Called once for each CPU device and GPU. What it returns holds the device's
+  // persistents, constants and working memory; results and pinned memory stay
+  // weft's. A GPU is the current device while its allocator is called.
+  AllocatorFactory allocator = {};
 
   ReduceStrategy reduce = ReduceStrategy::kAllReduce;
 
@@ -116,6 +130,8 @@ class ParallelExecutor {
   ParallelExecutor(Program program, Scope& scope, ExecutorOptions options = {});
   ParallelExecutor(ParallelExecutor&&) noexcept;
   ParallelExecutor& operator=(ParallelExecutor&&) noexcept;
+
+  // Waits for the steps that RunAsync() has queued.
   ~ParallelExecutor();
 
   // Runs one step, and returns the last value of each of `fetches`; by default,
@@ -134,7 +150,16 @@ class ParallelExecutor {
                           const std::vector<std::string>& fetches = {},
                           const RunOptions& options = {});
 
-  // The same, with feeds and results by device. The step is the one that Run()
+  // Queues that step behind those asked for earlier, and returns at once. The
+  // future has its results or its Error, and a failure does not stop the steps
+  // behind it. The timeout starts, and a cancellation is noticed, when its turn
+  // comes. Until the future is ready, leave alone the feeds' elements and what
+  // `options` points to.
+  std::future<std::vector<Tensor>> RunAsync(
+      TensorMap feeds, std::vector<std::string> fetches = {},
+      RunOptions options = {});
+
+  // Run(), with feeds and results by device. The step is the one that Run()
   // takes on the joined feeds, but each device keeps the rows it was given.
   //
   // Feeds that are split are joined on their axis, and sparse ones add up. Any
@@ -155,7 +180,7 @@ class ParallelExecutor {
   // the lowest rank with one. Call it before reading those that only one
   // process keeps, such as an owner's optimizer state, and after setting any in
   // rank 0 alone. It broadcasts them all, so it is not for every step.
-  void Synchronize();
+  void BroadcastPersistents();
 
   // What this process's collectives have sent to other processes so far.
   uint64_t BytesSent() const;

@@ -236,7 +236,7 @@ class Checker {
     Scope scope;
     ParallelExecutor executor(program, scope, std::move(options));
     TensorMap values = Named(fetches, executor.Run(feeds_, fetches));
-    executor.Synchronize();
+    executor.BroadcastPersistents();
     for (const std::string& name : results_) {
       if (scope.Has(name)) values[name] = scope.Get(name);
     }

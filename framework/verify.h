@@ -3,6 +3,8 @@
 //
 //   const VerifyReport report = Verify(program, feeds, {}, {.executor = mine});
 //   if (report.difference) std::cerr << ToString(*report.difference);
+//
+// Thread-safe. It opens executors and Scopes of its own, and keeps no argument.
 
 #ifndef WEFT_FRAMEWORK_VERIFY_H_
 #define WEFT_FRAMEWORK_VERIFY_H_

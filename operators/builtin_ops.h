@@ -1,4 +1,6 @@
 // The ops that come with weft.
+//
+// Thread-safe. Each call returns a registry that is the caller's to add to.
 
 #ifndef WEFT_OPERATORS_BUILTIN_OPS_H_
 #define WEFT_OPERATORS_BUILTIN_OPS_H_

@@ -14,11 +14,17 @@ weft_library(
         "data_type.h",
         "error.h",
         "function_ref.h",
+        "limits.h",
         "place.h",
         "short_float.h",
         "sim_faults.h",
         "strings.h",
     ],
+)
+
+weft_library(
+    name = "version",
+    hdrs = ["version.h"],
 )
 
 # What a back end implements.
@@ -78,10 +84,12 @@ weft_library(
 weft_library(
     name = "workers",
     srcs = [
+        "borrowed_threads.cc",
         "wait.cc",
         "workers.cc",
     ],
     hdrs = [
+        "borrowed_threads.h",
         "wait.h",
         "workers.h",
     ],
@@ -183,8 +191,15 @@ weft_library(
 
 weft_library(
     name = "backends",
-    srcs = ["backends.cc"],
-    hdrs = ["backends.h"],
+    srcs = [
+        "backends.cc",
+        "foreign_allocator.cc",
+        "foreign_allocator.h",
+    ],
+    hdrs = [
+        "backends.h",
+        "gpu_stream.h",
+    ],
     implementation_deps = [
         ":copy_communicator",
         ":two_level_communicator",

@@ -1,11 +1,16 @@
 // Memory on a device or on the host. Allocators are thread-safe, and may be
-// slow: nothing calls one during a step.
+// slow: none is called once a plan has taken its first step, until values or
+// plans change. One that an executor is given is kept until all its memory has
+// been freed.
 
 #ifndef WEFT_PLATFORM_ALLOCATOR_H_
 #define WEFT_PLATFORM_ALLOCATOR_H_
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+
+#include "weft/platform/place.h"
 
 namespace weft {
 
@@ -21,13 +26,17 @@ class Allocator {
  public:
   virtual ~Allocator() = default;
 
-  // Returns uninitialised memory; `bytes` is positive. Throws kOutOfMemory,
-  // naming the device and the byte count.
+  // Returns uninitialised memory, aligned to kAlignment; `bytes` is positive.
+  // Throws kOutOfMemory, naming the device and the byte count. An embedder's
+  // may also return null, or throw std::bad_alloc.
   virtual void* Allocate(size_t bytes) = 0;
 
   // No queued work may still use `memory`.
   virtual void Free(void* memory) noexcept = 0;
 };
+
+// Returns the allocator for a device's memory, or null for weft's own.
+using AllocatorFactory = std::function<std::shared_ptr<Allocator>(Place)>;
 
 // Owns one allocation, and must not outlive its allocator.
 class Buffer {

@@ -6,6 +6,9 @@
 #include "weft/platform/cpu/backend.h"
 #include "weft/platform/cuda/backend.h"
 #include "weft/platform/error.h"
+#include "weft/platform/foreign_allocator.h"
+#include "weft/platform/gpu_stream.h"
+#include "weft/platform/limits.h"
 #include "weft/platform/sim/backend.h"
 #include "weft/platform/two_level_communicator.h"
 
@@ -19,6 +22,10 @@ size_t Count(std::span<const Place> places, Backend backend) {
 void CheckPlaces(std::span<const Place> places) {
   if (places.empty()) {
     Fail(ErrorCode::kInvalidArgument, "at least one device is needed");
+  }
+  if (places.size() > kMaxDevices) {
+    Fail(ErrorCode::kInvalidArgument, places.size(),
+         " devices are more than the limit of ", kMaxDevices);
   }
   for (Place place : places) {
     if (place.index < 0) {
@@ -79,9 +86,9 @@ std::vector<PlaceInfo> DescribePlaces() {
   return infos;
 }
 
-std::vector<std::shared_ptr<Device>> OpenDevices(std::span<const Place> places,
-                                                 uint64_t seed,
-                                                 const SimFaults& faults) {
+std::vector<std::shared_ptr<Device>> OpenDevices(
+    std::span<const Place> places, uint64_t seed, const SimFaults& faults,
+    const AllocatorFactory& allocators) {
   CheckPlaces(places);
   const std::shared_ptr<sim::Simulation> simulation =
       sim::NewSimulation(seed, faults);
@@ -90,11 +97,15 @@ std::vector<std::shared_ptr<Device>> OpenDevices(std::span<const Place> places,
   devices.reserve(places.size());
   for (Place place : places) {
     switch (place.backend) {
-      case Backend::kCpu:
-        devices.push_back(cpu::OpenDevice(place.index, pinned));
+      case Backend::kCpu: {
+        const auto memory = ForeignAllocator(allocators, place);
+        devices.push_back(
+            cpu::OpenDevice(place.index, memory ? memory : pinned));
         break;
+      }
       case Backend::kCuda:
-        devices.push_back(cuda::OpenDevice(place.index));
+        devices.push_back(
+            cuda::OpenDevice(place.index, ForeignAllocator(allocators, place)));
         break;
       case Backend::kSim:
         devices.push_back(sim::OpenDevice(simulation, place.index));
@@ -102,6 +113,11 @@ std::vector<std::shared_ptr<Device>> OpenDevices(std::span<const Place> places,
     }
   }
   return devices;
+}
+
+std::unique_ptr<Stream> NewGpuStream(int gpu) {
+  // Unlike sim's, a GPU's streams do not depend on their device.
+  return cuda::OpenDevice(gpu)->NewStream();
 }
 
 CommunicatorChoice ChooseCommunicator(std::span<const Place> places) {

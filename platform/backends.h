@@ -33,11 +33,12 @@ struct PlaceInfo {
 };
 std::vector<PlaceInfo> DescribePlaces();
 
-// One logical device for each place. `seed` picks the schedule on sim. Throws
+// One logical device for each place. `seed` picks the schedule on sim, which
+// keeps track of its own memory and so ignores `allocators`. Throws
 // kUnavailable, saying what is missing.
-std::vector<std::shared_ptr<Device>> OpenDevices(std::span<const Place> places,
-                                                 uint64_t seed,
-                                                 const SimFaults& faults = {});
+std::vector<std::shared_ptr<Device>> OpenDevices(
+    std::span<const Place> places, uint64_t seed, const SimFaults& faults = {},
+    const AllocatorFactory& allocators = {});
 
 // Host memory between CPU devices, NCCL between distinct GPUs, and device
 // copies otherwise. It opens no device, but may load NCCL to see that it can.

@@ -1,6 +1,10 @@
 // Moves values between devices. One call covers every rank in the process, so
 // no thread ever waits for another inside a collective. A rank is a position in
 // the list of all processes' devices.
+//
+// An executor shares the ownership of one that it is given. A Collective and
+// its spans are lent for the call, and its addresses until the work has
+// finished.
 
 #ifndef WEFT_PLATFORM_COMMUNICATOR_H_
 #define WEFT_PLATFORM_COMMUNICATOR_H_
@@ -49,8 +53,9 @@ struct Collective {
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
 
-  // Unless negative, this reduce or all-reduce sums a float32 gradient that may
-  // be compressed between processes. The number tells gradients apart.
+  // Not part of the public API. Unless negative, this reduce or all-reduce sums
+  // a float32 gradient that may be compressed between processes. The number
+  // tells gradients apart.
   int gradient = -1;
 };
 
@@ -58,7 +63,7 @@ class Communicator {
  public:
   virtual ~Communicator() = default;
 
-  // "host", "copy", "staged" or "nccl".
+  // For messages. weft's own are "host", "copy", "staged" and "nccl".
   virtual std::string name() const = 0;
 
   // If null, Run() has finished when it returns, and is thread-safe.

@@ -1,5 +1,7 @@
 // Ways to send fewer bytes of a gradient between processes, at the price of
 // another answer.
+//
+// A plain value. The functions are thread-safe.
 
 #ifndef WEFT_PLATFORM_COMPRESSION_H_
 #define WEFT_PLATFORM_COMPRESSION_H_

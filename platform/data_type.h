@@ -1,4 +1,6 @@
 // The types of tensor elements, and the ways to combine them across devices.
+//
+// Plain values. The functions are thread-safe.
 
 #ifndef WEFT_PLATFORM_DATA_TYPE_H_
 #define WEFT_PLATFORM_DATA_TYPE_H_

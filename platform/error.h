@@ -1,5 +1,7 @@
 // The one exception that weft throws. Bad input and failed runs are Errors;
 // CHECK is only for weft's own invariants.
+//
+// An Error owns its message and never changes, so threads may share one.
 
 #ifndef WEFT_PLATFORM_ERROR_H_
 #define WEFT_PLATFORM_ERROR_H_

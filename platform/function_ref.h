@@ -1,5 +1,7 @@
 // A callable that is borrowed, not owned: passing one never allocates. It must
 // not outlive what it was made from, so use it for parameters only.
+//
+// It is as thread-safe as that callable.
 
 #ifndef WEFT_PLATFORM_FUNCTION_REF_H_
 #define WEFT_PLATFORM_FUNCTION_REF_H_

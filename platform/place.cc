@@ -5,13 +5,10 @@
 #include <system_error>
 
 #include "weft/platform/error.h"
+#include "weft/platform/limits.h"
 
 namespace weft {
 namespace {
-
-// Far beyond any machine, and small enough that a mistyped range is an error
-// rather than a million devices.
-constexpr int kMaxDevices = 1024;
 
 Backend ParseBackend(std::string_view name) {
   for (Backend backend : {Backend::kCpu, Backend::kCuda, Backend::kSim}) {

@@ -1,4 +1,6 @@
 // A Place says where a logical device lives. Several devices may share one.
+//
+// A plain value, which holds no device open. The functions are thread-safe.
 
 #ifndef WEFT_PLATFORM_PLACE_H_
 #define WEFT_PLATFORM_PLACE_H_

@@ -6,6 +6,8 @@
 // it is there for, so a disagreement or a failure is an error in every process,
 // at the same round, and the group can be used again. Only a round that is
 // abandoned, as at a deadline, breaks it: every later one throws.
+//
+// Executors share the ownership of the group that they are given.
 
 #ifndef WEFT_PLATFORM_PROCESS_GROUP_H_
 #define WEFT_PLATFORM_PROCESS_GROUP_H_

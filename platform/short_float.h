@@ -1,4 +1,6 @@
 // The two 16-bit floats. They are for storage: ops compute in float32.
+//
+// Plain values, with the thread safety of a float.
 
 #ifndef WEFT_PLATFORM_SHORT_FLOAT_H_
 #define WEFT_PLATFORM_SHORT_FLOAT_H_

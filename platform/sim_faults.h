@@ -1,6 +1,9 @@
 // Failures for `sim` devices to stage, so that the handling of them can be
 // tested. Each happens once, and is counted from 0 over all of an executor's
 // sim devices, from when they are opened.
+//
+// A plain value, which the executor copies; any number of threads may read one
+// that none is changing.
 
 #ifndef WEFT_PLATFORM_SIM_FAULTS_H_
 #define WEFT_PLATFORM_SIM_FAULTS_H_

@@ -5,6 +5,8 @@
 // finished: memory that queued work uses must be left alone until a later event
 // is done. One thread at a time may queue on a stream, while any other polls
 // its events.
+//
+// A stream must outlive the events and the captured work that it hands out.
 
 #ifndef WEFT_PLATFORM_STREAM_H_
 #define WEFT_PLATFORM_STREAM_H_
@@ -91,6 +93,9 @@ class Stream {
   // Gives up on work that may never finish, so that events become done. Called,
   // from any thread, when a deadline has passed.
   virtual void Abort() noexcept {}
+
+  // On a GPU, the cudaStream_t, which stays this stream's; otherwise null.
+  virtual void* native_handle() const { return nullptr; }
 };
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 // Builds messages from mixed parts, at a fraction of what <format> or <sstream>
 // would cost every file to compile.
+//
+// Thread-safe. Results own their text.
 
 #ifndef WEFT_PLATFORM_STRINGS_H_
 #define WEFT_PLATFORM_STRINGS_H_

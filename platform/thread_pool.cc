@@ -5,16 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <thread>
+#include <utility>
 
 #include "weft/platform/cgroup.h"
 #include "weft/platform/error.h"
+#include "weft/platform/limits.h"
 #include "weft/platform/workers.h"
 
 namespace weft {
 namespace {
-
-// More is a typing mistake, and would exhaust the system's threads.
-constexpr int kMaxThreads = 4096;
 
 int CoresInAffinityMask() {
   // One cpu_set_t holds 1,024 cores, and Linux supports 8,192.
@@ -32,14 +31,14 @@ int AvailableCores() {
   return std::min(cores, CgroupCoreLimit().value_or(cores));
 }
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads, ExternalPool external) {
   if (threads < 1 || threads > kMaxThreads) {
     Fail(ErrorCode::kInvalidArgument,
          "the number of threads must be from 1 to ", kMaxThreads, ", not ",
          threads);
   }
-  workers_ =
-      std::make_unique<Workers>(threads, threads > 1 ? AvailableCores() : 1);
+  workers_ = std::make_unique<Workers>(
+      threads, threads > 1 ? AvailableCores() : 1, std::move(external));
 }
 
 ThreadPool::~ThreadPool() = default;

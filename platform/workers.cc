@@ -47,11 +47,15 @@ Workers::HelpMeter::HelpMeter()
 
 Workers::HelpMeter::~HelpMeter() { help_account = outer_; }
 
-Workers::Workers(int count, int cores) : cores_(cores), slots_(count) {
-  threads_.reserve(count - 1);
+Workers::Workers(int count, int cores, BorrowedThreads::Lender external)
+    : cores_(cores), slots_(count) {
+  if (external) {
+    borrowed_ = std::make_unique<BorrowedThreads>(std::move(external));
+  }
   for (int worker = 1; worker < count; ++worker) {
     ++idle_;
     slots_[worker].state = kAsleep;
+    if (borrowed_) continue;
     try {
       threads_.emplace_back([this, worker] {
         Sleep(worker, kNever);
@@ -70,6 +74,7 @@ void Workers::Stop() {
   stopping_ = true;
   for (int worker = 1; worker < size(); ++worker) Wake(worker);
   for (std::thread& thread : threads_) thread.join();
+  if (borrowed_) borrowed_->Close();
 }
 
 bool Workers::WorkAsCaller(FunctionRef<bool()> done,
@@ -84,7 +89,7 @@ bool Workers::WorkUntil(int worker, FunctionRef<bool()> done,
     if (done()) return true;
     if (HelpWithLoop()) continue;
     if (deadline != kNever && Clock::now() >= deadline) return false;
-    Idle(worker, done, deadline);
+    if (!Idle(worker, done, deadline)) return false;
   }
 }
 
@@ -171,29 +176,32 @@ void Workers::RunChunks(Loop& loop) {
   }
 }
 
-void Workers::Idle(int worker, FunctionRef<bool()> done,
+// Returns false if the thread has stopped being this worker.
+bool Workers::Idle(int worker, FunctionRef<bool()> done,
                    Clock::time_point deadline) {
   std::atomic<uint32_t>& state = slots_[worker].state;
   ++idle_;
   state = kSpinning;
   if (done() || HasWork()) {
     Claim(worker);
-    return;
+    return true;
   }
   bool& slept_long = slots_[worker].slept_long;
   const Clock::duration spin = std::exchange(slept_long, false)
                                    ? tuning::kBriefSpin
                                    : tuning::kWorkerSpin;
   if (awake_ <= cores_ && SpinUntil([&] { return state == kBusy; }, spin)) {
-    return;
+    return true;
   }
   uint32_t spinning = kSpinning;
   if (state.compare_exchange_strong(spinning, kAsleep)) {
     --awake_;
+    if (IsBorrowed(worker)) return false;
     const Clock::time_point start = Clock::now();
     Sleep(worker, deadline);
     slept_long = Clock::now() - start > tuning::kLongSleep;
   }
+  return true;
 }
 
 void Workers::Sleep(int worker, Clock::time_point deadline) {
@@ -217,8 +225,26 @@ Workers::State Workers::Claim(int worker) {
 // Returns whether `worker` was idle.
 bool Workers::Wake(int worker) {
   const State before = Claim(worker);
-  if (before == kAsleep) FutexWake(&slots_[worker].state);
+  if (before == kAsleep && IsBorrowed(worker)) {
+    Borrow(worker);
+  } else if (before == kAsleep) {
+    FutexWake(&slots_[worker].state);
+  }
   return before != kBusy;
+}
+
+// Asks for a thread to be `worker`, which has been claimed.
+void Workers::Borrow(int worker) {
+  if (stopping_) return;
+  const bool asked = borrowed_->Start([this, worker] {
+    WorkUntil(worker, [this] { return stopping_.load(); }, kNever);
+  });
+  if (!asked) {
+    --awake_;
+    ++idle_;
+    slots_[worker].state = kAsleep;
+  }
+  Wake(kCaller);
 }
 
 // Favours low numbers, so that workers that are not needed stay asleep.

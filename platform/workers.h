@@ -9,16 +9,22 @@
 // No work is overlooked, because a worker declares itself idle and then looks
 // again, while others add work and then look for idle workers, all with
 // sequentially consistent operations.
+//
+// With an external pool, a worker that is asleep has no thread: going to sleep
+// gives the thread back, and waking asks for one. It may never come, so the
+// caller is woken too.
 
 #ifndef WEFT_PLATFORM_WORKERS_H_
 #define WEFT_PLATFORM_WORKERS_H_
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "weft/platform/borrowed_threads.h"
 #include "weft/platform/function_ref.h"
 #include "weft/platform/wait.h"
 
@@ -76,7 +82,8 @@ class Workers {
   };
 
   // With more than `cores` awake, none spins and none is woken for a loop.
-  Workers(int count, int cores);
+  // If `external` is given, no thread is started.
+  Workers(int count, int cores, BorrowedThreads::Lender external = {});
   ~Workers();
 
   int size() const { return static_cast<int>(slots_.size()); }
@@ -111,16 +118,19 @@ class Workers {
   bool HelpWithLoop();
   void RunChunks(Loop& loop);
 
-  void Idle(int worker, FunctionRef<bool()> done, Clock::time_point deadline);
+  bool Idle(int worker, FunctionRef<bool()> done, Clock::time_point deadline);
   void Sleep(int worker, Clock::time_point deadline);
   State Claim(int worker);
   bool Wake(int worker);
   bool WakeAny(State state);
+  bool IsBorrowed(int worker) const { return borrowed_ && worker != kCaller; }
+  void Borrow(int worker);
   void Stop();
 
   const int cores_;
   std::vector<Slot> slots_;
   std::vector<std::thread> threads_;
+  std::unique_ptr<BorrowedThreads> borrowed_;  // In place of `threads_`.
   std::atomic<bool> stopping_ = false;
   std::mutex job_turn_;
 

@@ -119,7 +119,7 @@ void Peers::StartStep(const CachedPlan& plan, ScopeLease& scope,
   if (any_lacks) Bring(lacking, scope, timeout);
 }
 
-void Peers::Synchronize(ScopeLease& scope, Seconds timeout) {
+void Peers::BroadcastPersistents(ScopeLease& scope, Seconds timeout) {
   std::set<std::string> all;
   for (const Persistent& persistent : program_.persistents()) {
     all.insert(persistent.name);

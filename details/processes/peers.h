@@ -38,7 +38,7 @@ class Peers {
   void StartStep(const CachedPlan& plan, ScopeLease& scope, Seconds timeout);
 
   // Gives each persistent the value that it has in the lowest rank with one.
-  void Synchronize(ScopeLease& scope, Seconds timeout);
+  void BroadcastPersistents(ScopeLease& scope, Seconds timeout);
 
  private:
   void Bring(const std::set<std::string>& wanted, ScopeLease& scope,

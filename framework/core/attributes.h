@@ -1,5 +1,8 @@
 // An op's settings, by name. The getters throw kInvalidArgument for one of the
 // wrong kind, and for a missing one that has no fallback.
+//
+// A plain value, whose copies share only the elements of tensors; any number of
+// threads may read one that none is changing.
 
 #ifndef WEFT_FRAMEWORK_CORE_ATTRIBUTES_H_
 #define WEFT_FRAMEWORK_CORE_ATTRIBUTES_H_

@@ -9,6 +9,8 @@
 //   {.inputs = {{0, 2}, {2, 1}}, .outputs = {{0, 1}}}
 //
 // and splitting k, as a weight gradient does, leaves a partial sum.
+//
+// A plain value. ElementwiseLabels() is thread-safe.
 
 #ifndef WEFT_FRAMEWORK_CORE_AXIS_LABELS_H_
 #define WEFT_FRAMEWORK_CORE_AXIS_LABELS_H_

@@ -1,5 +1,7 @@
 // The reference for what a program means. It runs every op in order, on one
 // thread and the whole batch, with no passes and fresh memory for each value.
+//
+// Thread-safe: it has the Scope to itself while it runs, and keeps no argument.
 
 #ifndef WEFT_FRAMEWORK_CORE_INTERPRETER_H_
 #define WEFT_FRAMEWORK_CORE_INTERPRETER_H_

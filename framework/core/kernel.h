@@ -6,6 +6,11 @@
 // device, on a shard, or just once while planning. It does not allocate or
 // wait, it accepts empty inputs, and it reports bad data by throwing. It is not
 // prepared or run when all its outputs are empty.
+//
+// A Kernel owns what it captures, and lives as long as its plan. It is called
+// on any thread, but by one at a time; those that one factory made for
+// different devices run at once. A context and its memory are weft's, and are
+// lent for the call.
 
 #ifndef WEFT_FRAMEWORK_CORE_KERNEL_H_
 #define WEFT_FRAMEWORK_CORE_KERNEL_H_

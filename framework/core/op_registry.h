@@ -3,6 +3,9 @@
 // A primitive has a shape rule and kernels. Every other op has a lowering into
 // primitives, and needs nothing more. Rules report bad input by throwing; the
 // caller adds which op it was. They may be called from several threads at once.
+//
+// A registry owns its definitions, and an executor keeps a copy of it. Any
+// number of threads may read a registry that none is adding to.
 
 #ifndef WEFT_FRAMEWORK_CORE_OP_REGISTRY_H_
 #define WEFT_FRAMEWORK_CORE_OP_REGISTRY_H_
@@ -115,7 +118,7 @@ struct OpDef {
   KernelFactory cpu = {};  // Also runs on sim.
   KernelFactory cuda = {};
 
-  // The rest is for weft's own ops.
+  // The rest is for weft's own ops, and is not part of the public API.
 
   // Ops that have the same one may share a kernel.
   const Fusion* cpu_fusion = nullptr;
@@ -132,8 +135,8 @@ class OpRegistry {
   // Throws kInvalidArgument if the type is taken or the definition incomplete.
   void Add(OpDef def);
 
-  // Gives a primitive that is already registered its CUDA kernel. `fusion` must
-  // outlive the registry's copies.
+  // Gives a primitive that is already registered its CUDA kernel. `fusion` is
+  // for weft's own ops, and must outlive the registry's copies.
   void AddCudaKernel(std::string_view type, KernelFactory factory,
                      const Fusion* fusion = nullptr);
 

@@ -7,6 +7,7 @@
 
 #include "weft/framework/core/profile_cursor.h"
 #include "weft/platform/error.h"
+#include "weft/platform/limits.h"
 
 namespace weft {
 namespace {
@@ -17,7 +18,6 @@ constexpr int64_t kMaxNanoseconds = int64_t{1} << 56;
 constexpr int64_t kMaxTotalNanoseconds = int64_t{1} << 62;
 constexpr int64_t kMaxCount = int64_t{1} << 48;
 constexpr double kMaxFlops = 1e24;
-constexpr int kMaxThreads = 4096;  // In a process.
 
 int64_t SteadyNanoseconds() {
   const auto now = std::chrono::steady_clock::now().time_since_epoch();

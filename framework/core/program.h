@@ -10,6 +10,9 @@
 // A Program is a plain value that knows no op; types and shapes are checked
 // when it is planned. The Add methods throw kInvalidArgument for a name that is
 // empty, declared twice or read before it is written.
+//
+// Copies share the elements of their tensors. Any number of threads may read a
+// Program that none is changing.
 
 #ifndef WEFT_FRAMEWORK_CORE_PROGRAM_H_
 #define WEFT_FRAMEWORK_CORE_PROGRAM_H_

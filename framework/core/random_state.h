@@ -4,6 +4,8 @@
 // inputs alone, as any op's does. The key is int64[3]: the seed, the step, and
 // a number that tells the op from the others. The first two live in a
 // persistent, so whatever saves and restores a Scope also continues the draws.
+//
+// Thread-safe, and keeps no argument.
 
 #ifndef WEFT_FRAMEWORK_CORE_RANDOM_STATE_H_
 #define WEFT_FRAMEWORK_CORE_RANDOM_STATE_H_

@@ -1,4 +1,7 @@
 // What an executor tells about its plans.
+//
+// Plain values, which refer to no executor; any number of threads may read one
+// that none is changing.
 
 #ifndef WEFT_FRAMEWORK_CORE_REPORTS_H_
 #define WEFT_FRAMEWORK_CORE_REPORTS_H_

@@ -3,6 +3,9 @@
 // A Rewriter tells ranks and never sizes, so what a rule writes is right for
 // every batch size. Where sizes matter, pass ShapeOf() to an op that takes a
 // shape; planning folds it away.
+//
+// The Rewriter is weft's. It and its Values are lent to a rule for one call, on
+// that call's thread.
 
 #ifndef WEFT_FRAMEWORK_CORE_REWRITER_H_
 #define WEFT_FRAMEWORK_CORE_REWRITER_H_

@@ -1,8 +1,10 @@
 #include "weft/framework/core/scope.h"
 
 #include <algorithm>
+#include <condition_variable>
 #include <list>
 #include <map>
+#include <mutex>
 #include <optional>
 
 #include "weft/framework/core/parts.h"
@@ -59,7 +61,8 @@ struct Scope::State {
     Variable& variable = Find(name);
     if (!variable.IsHere()) {
       Fail(ErrorCode::kUnavailable, "another process keeps ", Quoted(name),
-           "; call ParallelExecutor::Synchronize() in every process first");
+           "; call ParallelExecutor::BroadcastPersistents() in every process "
+           "first");
     }
     return variable;
   }
@@ -77,18 +80,23 @@ struct Scope::State {
   Turn::Turns turns;
   std::map<std::string, Variable, std::less<>> variables;
   uint64_t generation = 0;
+
+  // Those that have passed their turn on, and still read the values.
+  std::mutex readers_mutex;
+  std::condition_variable readers_gone;
+  int readers = 0;
 };
 
 Scope::Scope() : state_(std::make_unique<State>()) {}
 Scope::~Scope() = default;
 
 bool Scope::Has(std::string_view name) const {
-  const ScopeLease lease(*this);
+  const ScopeLease lease(*this, ScopeLease::Use::kRead);
   return state_->variables.contains(name);
 }
 
 std::vector<std::string> Scope::Names() const {
-  const ScopeLease lease(*this);
+  const ScopeLease lease(*this, ScopeLease::Use::kRead);
   std::vector<std::string> names;
   names.reserve(state_->variables.size());
   for (const auto& [name, variable] : state_->variables) names.push_back(name);
@@ -96,17 +104,43 @@ std::vector<std::string> Scope::Names() const {
 }
 
 Tensor Scope::Get(std::string_view name) const {
-  return ScopeLease(*this).Get(name);
+  return ScopeLease(*this, ScopeLease::Use::kRead).Get(name);
 }
 
 void Scope::Set(std::string_view name, const Tensor& value) {
   ScopeLease(*this).Set(name, value);
 }
 
-ScopeLease::ScopeLease(const Scope& scope) : ScopeLease(scope, [] {}) {}
+ScopeLease::ScopeLease(const Scope& scope, Use use)
+    : ScopeLease(scope, use, [] {}) {}
 
-ScopeLease::ScopeLease(const Scope& scope, FunctionRef<void()> check)
-    : state_(*scope.state_), turn_(state_.turns, check) {}
+ScopeLease::ScopeLease(const Scope& scope, Use use, FunctionRef<void()> check)
+    : state_(*scope.state_),
+      use_(use),
+      turn_(std::in_place, state_.turns, check) {
+  if (use == Use::kRead) return;
+  // No new reader gets in meanwhile, since this has the turn.
+  std::unique_lock lock(state_.readers_mutex);
+  while (state_.readers > 0) {
+    check();
+    state_.readers_gone.wait_for(lock, Turn::kBetweenChecks);
+  }
+}
+
+ScopeLease::~ScopeLease() {
+  if (turn_) return;
+  const std::scoped_lock lock(state_.readers_mutex);
+  if (--state_.readers == 0) state_.readers_gone.notify_one();
+}
+
+void ScopeLease::AdmitReaders() {
+  if (use_ != Use::kRead || !turn_) return;
+  {
+    const std::scoped_lock lock(state_.readers_mutex);
+    ++state_.readers;
+  }
+  turn_.reset();
+}
 
 uint64_t ScopeLease::generation() const { return state_.generation; }
 

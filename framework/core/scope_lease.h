@@ -1,11 +1,12 @@
-// An executor's side of a Scope: sole use of it, for as long as the lease
-// lives, and the addresses of its values on devices.
+// An executor's side of a Scope: the use of it, for as long as the lease lives,
+// and the addresses of its values on devices. For one thread at a time.
 
 #ifndef WEFT_FRAMEWORK_CORE_SCOPE_LEASE_H_
 #define WEFT_FRAMEWORK_CORE_SCOPE_LEASE_H_
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -18,9 +19,18 @@ namespace weft {
 
 class ScopeLease {
  public:
+  // A reader leaves each current copy of a value as it is and where it is, so
+  // it calls neither Set(), MarkWritten() nor Release().
+  enum class Use { kRead, kWrite };
+
   // Blocks while the scope is in use, unless `check` throws: see Turn.
-  explicit ScopeLease(const Scope& scope);
-  ScopeLease(const Scope& scope, FunctionRef<void()> check);
+  explicit ScopeLease(const Scope& scope, Use use = Use::kWrite);
+  ScopeLease(const Scope& scope, Use use, FunctionRef<void()> check);
+  ~ScopeLease();
+
+  // If this is a reader's, lets other readers in, while writers still wait. It
+  // then only keeps the addresses from Locate() good: call no more methods.
+  void AdmitReaders();
 
   // While this stays the same, addresses from Locate() hold current values, and
   // what MarkWritten() was told still stands.
@@ -50,7 +60,8 @@ class ScopeLease {
 
  private:
   Scope::State& state_;
-  Turn turn_;
+  const Use use_;
+  std::optional<Turn> turn_;  // Empty once it has admitted readers.
 };
 
 }  // namespace weft

@@ -1,5 +1,8 @@
 // One use of a primitive op, as its rules see it: with the types and shapes
 // that it would have on one device.
+//
+// A plain value. A rule or a kernel factory is lent one, and copies what it
+// keeps.
 
 #ifndef WEFT_FRAMEWORK_CORE_SIGNATURE_H_
 #define WEFT_FRAMEWORK_CORE_SIGNATURE_H_

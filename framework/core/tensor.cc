@@ -4,12 +4,10 @@
 #include <new>
 #include <optional>
 
+#include "weft/platform/limits.h"
+
 namespace weft {
 namespace {
-
-// More than any machine addresses, and far enough from overflow that byte
-// counts and their sums need no checks of their own.
-constexpr int64_t kMaxElements = int64_t{1} << 48;
 
 constexpr std::align_val_t kCacheLine{64};
 

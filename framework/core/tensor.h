@@ -5,6 +5,9 @@
 // A Tensor is a handle: copies share their elements, and Clone() separates
 // them. weft never writes to a tensor that it is given, and never keeps hold of
 // one that it returns.
+//
+// The last copy frees the elements, on whichever thread it ends. Any number of
+// threads may read a tensor that none is writing.
 
 #ifndef WEFT_FRAMEWORK_CORE_TENSOR_H_
 #define WEFT_FRAMEWORK_CORE_TENSOR_H_
@@ -80,6 +83,7 @@ class Tensor {
   static Tensor Filled(TensorType type, double value);
 
   // Uses the caller's memory, which must outlive the result and its copies.
+  // Here and in Share(), it is aligned for its elements.
   static Tensor Borrow(TensorType type, void* data);
 
   // Uses memory that `data` keeps alive, such as a part of a mapped file.

@@ -1,4 +1,6 @@
-// A lock that a waiting thread can give up on.
+// A lock that is granted in the order it was asked for, and that a waiting
+// thread can give up on. Were it not fair, a loop of steps would take it again
+// before any other thread had woken.
 
 #ifndef WEFT_FRAMEWORK_CORE_TURN_H_
 #define WEFT_FRAMEWORK_CORE_TURN_H_
@@ -6,6 +8,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <vector>
 
 #include "weft/platform/function_ref.h"
 
@@ -14,32 +17,20 @@ namespace weft {
 // Sole use of whatever a Turns guards, for as long as it lives.
 class Turn {
  public:
+  static constexpr std::chrono::milliseconds kBetweenChecks{5};
+
   class Turns {
     friend class Turn;
     std::mutex mutex_;
     std::condition_variable ended_;
-    bool taken_ = false;
+    std::vector<const Turn*> line_;  // The first has its turn.
   };
 
   // While it waits, calls `check` now and then, which may throw.
-  Turn(Turns& turns, FunctionRef<void()> check) : turns_(turns) {
-    constexpr std::chrono::milliseconds kBetweenChecks(5);
-    std::unique_lock lock(turns.mutex_);
-    while (turns.taken_) {
-      check();
-      turns.ended_.wait_for(lock, kBetweenChecks);
-    }
-    turns.taken_ = true;
-  }
-
+  Turn(Turns& turns, FunctionRef<void()> check);
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
-
-  ~Turn() {
-    const std::scoped_lock lock(turns_.mutex_);
-    turns_.taken_ = false;
-    turns_.ended_.notify_one();
-  }
+  ~Turn();
 
  private:
   Turns& turns_;

@@ -9,6 +9,8 @@
 //   RestoreCheckpoint(LoadCheckpoint("run.safetensors"), program, scope);
 //
 // The file is a safetensors file with a format version and a checksum.
+//
+// The functions are thread-safe, and keep no argument.
 
 #ifndef WEFT_FRAMEWORK_IO_CHECKPOINT_H_
 #define WEFT_FRAMEWORK_IO_CHECKPOINT_H_

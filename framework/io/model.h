@@ -1,4 +1,6 @@
 // Loads a program from either of the formats that weft reads.
+//
+// Thread-safe. The result refers neither to the file nor to `ops`.
 
 #ifndef WEFT_FRAMEWORK_IO_MODEL_H_
 #define WEFT_FRAMEWORK_IO_MODEL_H_

@@ -1,6 +1,8 @@
 // Reads ONNX models, and writes them back with trained values. Errors name the
 // file: kNotFound if it or its external data is missing, kInvalidArgument if it
 // is corrupt, and kUnsupported if it is valid but beyond weft.
+//
+// Thread-safe. Results own their weights, and do not refer to `ops`.
 
 #ifndef WEFT_FRAMEWORK_IO_ONNX_H_
 #define WEFT_FRAMEWORK_IO_ONNX_H_

@@ -1,5 +1,7 @@
 // A Profile as one file: Chrome trace JSON, which Perfetto opens as it is, with
 // the graphs and totals beside the events. docs/formats.md has the format.
+//
+// The functions are thread-safe, and keep no argument.
 
 #ifndef WEFT_FRAMEWORK_IO_PROFILE_FILE_H_
 #define WEFT_FRAMEWORK_IO_PROFILE_FILE_H_

@@ -7,6 +7,8 @@
 // The constructor and Gather() take rounds of the group, so every process calls
 // them. Both compare the processes' clocks, which shows how those drift
 // between.
+//
+// For one thread at a time. The group must outlive it.
 
 #ifndef WEFT_FRAMEWORK_IO_PROFILE_GATHERER_H_
 #define WEFT_FRAMEWORK_IO_PROFILE_GATHERER_H_

@@ -12,6 +12,8 @@
 //
 // Errors name the file: kNotFound for a missing file or key, kInvalidArgument
 // for a corrupt file, and kUnsupported for values that weft cannot hold.
+//
+// Thread-safe. A mapping ends with the last copy of its tensor.
 
 #ifndef WEFT_FRAMEWORK_IO_TENSOR_FILES_H_
 #define WEFT_FRAMEWORK_IO_TENSOR_FILES_H_

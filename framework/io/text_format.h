@@ -6,6 +6,8 @@
 //   parameter w = float32[1, 2] {0.5, -1}
 //   y = Gemm(x, w) {transB = 1} name "fc"
 //   output y
+//
+// The functions are thread-safe, and keep no argument.
 
 #ifndef WEFT_FRAMEWORK_IO_TEXT_FORMAT_H_
 #define WEFT_FRAMEWORK_IO_TEXT_FORMAT_H_

@@ -1,4 +1,6 @@
 // Reverse-mode gradients, as a rewrite of a one-device program.
+//
+// Threads may rewrite different programs at once, and no argument is kept.
 
 #ifndef WEFT_FRAMEWORK_TRAINING_GRADIENTS_H_
 #define WEFT_FRAMEWORK_TRAINING_GRADIENTS_H_

@@ -1,4 +1,6 @@
 // Losses, as rewrites of a one-device program.
+//
+// Threads may rewrite different programs at once, and no argument is kept.
 
 #ifndef WEFT_FRAMEWORK_TRAINING_LOSS_H_
 #define WEFT_FRAMEWORK_TRAINING_LOSS_H_

@@ -2,6 +2,8 @@
 //
 // These functions look at ops as a model declares them, so call them before any
 // rewrite that lowers, such as AddLoss() or AddGradients().
+//
+// Threads may rewrite different programs at once, and no argument is kept.
 
 #ifndef WEFT_FRAMEWORK_TRAINING_MODES_H_
 #define WEFT_FRAMEWORK_TRAINING_MODES_H_

@@ -1,5 +1,7 @@
 // Optimizers, as a rewrite of a one-device program. Formulas and defaults are
 // PyTorch's.
+//
+// Threads may rewrite different programs at once, and no argument is kept.
 
 #ifndef WEFT_FRAMEWORK_TRAINING_OPTIMIZER_H_
 #define WEFT_FRAMEWORK_TRAINING_OPTIMIZER_H_

@@ -1,4 +1,6 @@
 // Which of a model's persistents are trained.
+//
+// Thread-safe, and keeps no argument.
 
 #ifndef WEFT_FRAMEWORK_TRAINING_PARAMETERS_H_
 #define WEFT_FRAMEWORK_TRAINING_PARAMETERS_H_

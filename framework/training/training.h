@@ -5,6 +5,8 @@
 //   Tensor loss = executor.Run({{"x", x}, {training.labels, y}})[0];
 //
 // The result is an ordinary one-device Program, and serves every batch size.
+//
+// Threads may rewrite different programs at once, and no argument is kept.
 
 #ifndef WEFT_FRAMEWORK_TRAINING_TRAINING_H_
 #define WEFT_FRAMEWORK_TRAINING_TRAINING_H_

@@ -9,6 +9,7 @@ void* GpuAllocator::Allocate(size_t bytes) {
   const auto lock = ExcludeCollectives();
   const DeviceGuard guard(gpu_);
   guard.Require();
+  if (source_) return source_->Allocate(bytes);
   void* memory = nullptr;
   Check(cudaMalloc(&memory, bytes), gpu_,
         StrCat("allocating ", bytes, " bytes"));
@@ -18,6 +19,7 @@ void* GpuAllocator::Allocate(size_t bytes) {
 void GpuAllocator::Free(void* memory) noexcept {
   const auto lock = ExcludeCollectives();
   const DeviceGuard guard(gpu_);
+  if (source_) return source_->Free(memory);
   Ignore(cudaFree(memory));
 }
 

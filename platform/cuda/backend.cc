@@ -17,8 +17,8 @@ namespace {
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(int gpu)
-      : gpu_(gpu), allocator_(gpu), pinned_(gpu), transfers_(gpu) {}
+  CudaDevice(int gpu, const std::shared_ptr<Allocator>& memory)
+      : gpu_(gpu), allocator_(gpu, memory), pinned_(gpu), transfers_(gpu) {}
 
   Place place() const override { return {Backend::kCuda, gpu_}; }
   Allocator& allocator() override { return allocator_; }
@@ -106,7 +106,8 @@ std::vector<std::string> DescribeGpus() {
   return descriptions;
 }
 
-std::shared_ptr<Device> OpenDevice(int index) {
+std::shared_ptr<Device> OpenDevice(int index,
+                                   const std::shared_ptr<Allocator>& memory) {
   const std::string prefix = StrCat("cuda:", index, " is unavailable: ");
   const int count = CountGpus(prefix);
   if (index < 0 || index >= count) {
@@ -119,7 +120,7 @@ std::shared_ptr<Device> OpenDevice(int index) {
   if (status != cudaSuccess) {
     Fail(ErrorCode::kUnavailable, prefix, cudaGetErrorString(status));
   }
-  return std::make_shared<CudaDevice>(index);
+  return std::make_shared<CudaDevice>(index, memory);
 }
 
 std::string WhyNoNccl() {

@@ -18,8 +18,10 @@ namespace weft::cuda {
 // One line for each GPU. Throws kUnavailable, saying why, if there is none.
 std::vector<std::string> DescribeGpus();
 
-// A new logical device on that GPU. Throws kUnavailable.
-std::shared_ptr<Device> OpenDevice(int index);
+// A new logical device on that GPU. Its memory is `memory`'s, if that is given.
+// Throws kUnavailable.
+std::shared_ptr<Device> OpenDevice(
+    int index, const std::shared_ptr<Allocator>& memory = {});
 
 // Why there is no NCCL to use, or nothing if there is. Needs no GPU.
 std::string WhyNoNccl();

@@ -14,7 +14,8 @@ std::vector<std::string> DescribeGpus() {
   Fail(ErrorCode::kUnavailable, kReason);
 }
 
-std::shared_ptr<Device> OpenDevice(int index) {
+std::shared_ptr<Device> OpenDevice(
+    int index, const std::shared_ptr<Allocator>& /*memory*/) {
   Fail(ErrorCode::kUnavailable, "cuda:", index, " is unavailable: ", kReason);
 }
 

@@ -92,6 +92,7 @@ class CudaStream : public Stream {
   std::unique_ptr<CapturedWork> Capture(FunctionRef<void()> queue) override;
 
   void ThrowIfFailed() override;
+  void* native_handle() const override { return handle_; }
 
  private:
   void* FindLibrary(std::type_index type,

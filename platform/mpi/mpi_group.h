@@ -2,6 +2,8 @@
 // standard ABI of MPI 5, is loaded only when a group is joined. It is the one
 // that the program is linked with, or else the file that $WEFT_MPI_LIBRARY
 // names, or else libmpi_abi.so.1.
+//
+// A group is for one thread at a time, and executors share its ownership.
 
 #ifndef WEFT_PLATFORM_MPI_MPI_GROUP_H_
 #define WEFT_PLATFORM_MPI_MPI_GROUP_H_

@@ -109,7 +109,7 @@ class Compressed : public ::testing::TestWithParam<Setting> {
                                .reduce = GetParam().reduce});
     for (int step = 0; step < steps; ++step) executor.Run(Feeds());
     Outcome outcome = {{}, executor.BytesSent()};
-    executor.Synchronize();
+    executor.BroadcastPersistents();
     for (const std::string& name : scope.Names()) {
       outcome.values[name] = scope.Get(name);
     }

@@ -51,7 +51,7 @@ TEST_P(ProcessesTest, TrainingFollowsTheInterpreterAtAnyBatchSize) {
                                        feeds)[0],
                              1e-4));
     }
-    executor.Synchronize();
+    executor.BroadcastPersistents();
     for (const auto& [name, value] : Snapshot(reference)) {
       EXPECT_THAT(scope.Get(name), TensorNear(value, 1e-4)) << name;
     }
@@ -89,7 +89,7 @@ TEST_P(ProcessesTest, PersistentsStartFromThoseOfRankZero) {
     EXPECT_EQ(executor.Run(feeds)[0], Floats({11, 12}));
 
     if (rank == 0) scope.Set("a", Scalar(3));
-    executor.Synchronize();
+    executor.BroadcastPersistents();
     EXPECT_EQ(executor.Run(feeds)[0], Floats({13, 16}));
   });
 }
@@ -137,9 +137,9 @@ TEST_P(ProcessesTest, WhatOneProcessKeepsIsBroughtWhenItIsNeeded) {
     adder.Run(feeds);
     if (rank == 0) {
       EXPECT_THAT([&] { scope.Get("total"); },
-                  ThrowsError(kUnavailable, "Synchronize()"));
+                  ThrowsError(kUnavailable, "BroadcastPersistents()"));
     }
-    adder.Synchronize();
+    adder.BroadcastPersistents();
     EXPECT_EQ(scope.Get("total"), Scalar(9));
   });
 }

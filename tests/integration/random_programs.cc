@@ -101,7 +101,7 @@ void ExpectTheInterpretersAnswers(Dice& dice, const GeneratedProgram& generated,
       EXPECT_EQ(actual[i].lod(), expected[i].lod()) << program.outputs()[i];
     }
   }
-  executor.Synchronize();
+  executor.BroadcastPersistents();
   for (const std::string& name : reference.Names()) {
     ASSERT_THAT(scope.Get(name), TensorNear(reference.Get(name), 1e-6)) << name;
   }

@@ -23,6 +23,12 @@ cc_library(
 )
 
 cc_library(
+    name = "dlpack",
+    hdrs = ["include/dlpack/dlpack.h"],
+    includes = ["include"],
+)
+
+cc_library(
     name = "eigen",
     hdrs = glob(["include/eigen3/**"]),
     includes = ["include/eigen3"],

@@ -62,6 +62,7 @@ weft_library(
         "//platform:communicator",
         "//platform:process_group",
         "//platform:thread_pool",
+        "//platform:version",
         "//platform/mpi",
         "//tools/profile:analysis",
         "//tools/profile:page",

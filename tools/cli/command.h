@@ -8,11 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "weft/platform/version.h"
 #include "weft/tools/cli/flags.h"
 
 namespace weft::cli {
 
-inline constexpr std::string_view kVersion = "0.1.0";
+inline constexpr std::string_view kVersion = WEFT_VERSION;
 
 struct Command {
   std::string_view name;

@@ -189,7 +189,7 @@ class TrainingRun {
 
   void Save(std::string_view purpose, FunctionRef<void()> write) {
     // The last checkpoint has brought everything here, if it is of this step.
-    if (saved_steps_ != position_.steps) trainer_->Synchronize();
+    if (saved_steps_ != position_.steps) trainer_->BroadcastPersistents();
     OnLeader(purpose, write);
   }
 

@@ -69,7 +69,7 @@ bool Trainer::IgnoredAllLabels() {
 }
 
 // The step's program declares every persistent, also those of the update.
-void Trainer::Synchronize() { executor_.Synchronize(); }
+void Trainer::BroadcastPersistents() { executor_.BroadcastPersistents(); }
 
 uint64_t Trainer::BytesSent() const {
   return executor_.BytesSent() + (updater_ ? updater_->BytesSent() : 0);

@@ -37,7 +37,7 @@ class Trainer {
   bool IgnoredAllLabels();
 
   // As ParallelExecutor's.
-  void Synchronize();
+  void BroadcastPersistents();
   uint64_t BytesSent() const;
 
  private:

@@ -6,6 +6,7 @@ dependencies:
   - sysroot_linux-64=2.28 # Binaries run on any glibc from this one on.
   - mold=2 # Links a test in a fraction of the time that GNU ld takes.
   - benchmark=1.9.5
+  - dlpack=1.3
   - eigen=5.0.1
   - gflags=2.3.1
   - glog=0.7.1
