@@ -24,6 +24,7 @@ weft_library(
         "//framework/core:shortcuts",
         "//platform:abortable_stream",
         "//platform:backends",
+        "//platform:memory_limit",
         "//platform:trace",
         "//platform:tuning",
         "//platform/cpu:host_memory",

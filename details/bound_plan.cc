@@ -3,9 +3,33 @@
 #include <algorithm>
 
 #include "weft/details/processes/common_error.h"
+#include "weft/platform/memory_limit.h"
 #include "weft/platform/trace.h"
 
 namespace weft::details {
+namespace {
+
+// The least that a step holds at once in this process's memory. A GPU needs no
+// such sum: it refuses at once what it does not have.
+size_t HostBytes(const SsaGraph& graph) {
+  const auto on_host = [&topology = graph.topology](int device) {
+    return topology.IsLocal(device) &&
+           topology.places[device].backend != Backend::kCuda;
+  };
+  size_t bytes = 0;
+  for (int device = 0; device < graph.topology.size(); ++device) {
+    if (on_host(device)) bytes += graph.arena_bytes[device];
+  }
+  for (const Storage& storage : graph.storages) {
+    if (storage.kind != Storage::Kind::kTemporary && on_host(storage.device)) {
+      bytes += storage.bytes;
+    }
+  }
+  for (const TensorType& fetch : graph.fetches) bytes += fetch.bytes();
+  return bytes;
+}
+
+}  // namespace
 
 BoundPlan::BoundPlan(Plan plan, Runtime& runtime, Sharing sharing)
     : plan_(std::move(plan)),
@@ -18,6 +42,7 @@ BoundPlan::BoundPlan(Plan plan, Runtime& runtime, Sharing sharing)
       addresses_(graph_.storages.size()),
       stream_scratch_(graph_.topology.size()),
       feeds_(graph_.feeds.size()) {
+  CheckFitsInMemory("a step of this plan", HostBytes(graph_));
   BindHandles();
   UploadConstants();
   for (const Storage& storage : graph_.storages) {

@@ -80,6 +80,16 @@ weft_library(
     visibility = ["//tests/platform:__pkg__"],
 )
 
+weft_library(
+    name = "memory_limit",
+    srcs = ["memory_limit.cc"],
+    hdrs = ["memory_limit.h"],
+    implementation_deps = [
+        ":base",
+        ":cgroup",
+    ],
+)
+
 # The inside of the thread pool, which kernels do not see.
 weft_library(
     name = "workers",

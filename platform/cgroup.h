@@ -3,6 +3,7 @@
 #ifndef WEFT_PLATFORM_CGROUP_H_
 #define WEFT_PLATFORM_CGROUP_H_
 
+#include <cstddef>
 #include <optional>
 #include <string>
 
@@ -11,6 +12,9 @@ namespace weft {
 // The tightest CPU quota on this process's cgroup (v1 or v2) and those above
 // it, rounded up to whole cores. /proc and /sys are looked for under `root`.
 std::optional<int> CgroupCoreLimit(const std::string& root = "");
+
+// The same for memory, in bytes, swap aside.
+std::optional<size_t> CgroupMemoryLimit(const std::string& root = "");
 
 }  // namespace weft
 

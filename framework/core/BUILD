@@ -16,6 +16,7 @@ weft_library(
             "shortcuts.h",
         ],
     ),
+    implementation_deps = ["//platform:memory_limit"],
     visibility = [
         "//:__pkg__",
         "//details:__subpackages__",

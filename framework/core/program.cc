@@ -1,6 +1,7 @@
 #include "weft/framework/core/program.h"
 
 #include "weft/framework/core/parts.h"
+#include "weft/platform/limits.h"
 
 namespace weft {
 
@@ -27,6 +28,10 @@ std::string ToString(const Op& op) {
 }
 
 void Program::AddInput(Input input) {
+  if (input.dims.size() > kMaxRank) {
+    Fail(ErrorCode::kInvalidArgument, "input ", Quoted(input.name), " has ",
+         input.dims.size(), " axes, beyond the limit of ", kMaxRank);
+  }
   for (const Dim& dim : input.dims) {
     if (dim.size.value_or(0) < 0) {
       Fail(ErrorCode::kInvalidArgument, "input ", Quoted(input.name),

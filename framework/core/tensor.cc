@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "weft/platform/limits.h"
+#include "weft/platform/memory_limit.h"
 
 namespace weft {
 namespace {
@@ -21,6 +22,10 @@ int64_t RowsToIndex(const TensorType& type) {
 }  // namespace
 
 int64_t NumElements(std::span<const int64_t> sizes) {
+  if (sizes.size() > kMaxRank) {
+    Fail(ErrorCode::kInvalidArgument, "a shape of ", sizes.size(),
+         " axes is beyond the limit of ", kMaxRank);
+  }
   // An empty axis does not excuse the others: strides are products of them.
   int64_t product = 1;
   bool empty = false;
@@ -33,7 +38,8 @@ int64_t NumElements(std::span<const int64_t> sizes) {
       empty = true;
     } else if (__builtin_mul_overflow(product, size, &product) ||
                product > kMaxElements) {
-      Fail(ErrorCode::kInvalidArgument, "shape ", sizes, " is too large");
+      Fail(ErrorCode::kInvalidArgument, "shape ", sizes,
+           " is too large: the limit is 2^48 elements");
     }
   }
   return empty ? 0 : product;
@@ -49,7 +55,9 @@ struct Tensor::Index {
 };
 
 Tensor::Tensor(TensorType type) : type_(std::move(type)) {
-  void* memory = ::operator new(bytes(), kCacheLine, std::nothrow);
+  void* memory = bytes() <= MemoryLimit()
+                     ? ::operator new(bytes(), kCacheLine, std::nothrow)
+                     : nullptr;
   if (memory == nullptr) {
     Fail(ErrorCode::kOutOfMemory, "the host has no room for a ", type_, " (",
          bytes(), " bytes)");

@@ -34,6 +34,8 @@ weft_library(
         "onnx_import.cc",
         "onnx_nodes.cc",
         "onnx_nodes.h",
+        "onnx_order.cc",
+        "onnx_order.h",
         "onnx_save.cc",
         "onnx_training.cc",
         "onnx_training.h",
@@ -129,6 +131,7 @@ weft_library(
         "text_parser.cc",
         "text_printer.cc",
         "text_syntax.h",
+        "utf8.h",
     ],
     hdrs = ["text_format.h"],
     deps = ["//framework/core"],
@@ -149,7 +152,10 @@ weft_library(
         "hex.h",
         "inflate.h",
     ],
-    implementation_deps = ["@weft_deps//:zlib"],
+    implementation_deps = [
+        "//platform:memory_limit",
+        "@weft_deps//:zlib",
+    ],
     visibility = ["//visibility:private"],
     deps = ["//platform:base"],
 )
@@ -158,6 +164,7 @@ weft_library(
     name = "file",
     srcs = ["file.cc"],
     hdrs = ["file.h"],
+    implementation_deps = ["//platform:memory_limit"],
     visibility = ["//visibility:private"],
     deps = ["//platform:base"],
 )

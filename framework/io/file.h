@@ -27,8 +27,12 @@ class Descriptor {
 std::string LastSystemError();
 
 // All of a file or a pipe. Throws kNotFound if there is none, and
-// kInvalidArgument if it cannot be opened.
-std::string ReadFile(const std::string& path);
+// kInvalidArgument if it cannot be opened or is only a Git LFS pointer. One
+// that exceeds `limit`, or the memory, is refused before it is read.
+std::string ReadFile(const std::string& path, size_t limit = SIZE_MAX);
+
+// What Git LFS's specification allows a pointer.
+inline constexpr size_t kLongestLfsPointer = 1024;
 
 // Exactly `size` bytes of a file, from `offset` on.
 std::string ReadFileRange(const std::string& path, uint64_t offset,

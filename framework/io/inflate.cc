@@ -9,6 +9,7 @@
 #include <new>
 
 #include "weft/platform/error.h"
+#include "weft/platform/memory_limit.h"
 
 namespace weft::io {
 namespace {
@@ -28,7 +29,10 @@ std::string Decompress(std::string_view input, int window_bits, size_t limit) {
   std::string output(2 * input.size() + 64, '\0');
   size_t size = 0;
   while (true) {
-    if (size == output.size()) output.resize(2 * size);
+    if (size == output.size()) {
+      CheckFitsInMemory("decompressing it", 3 * size);  // Old and new.
+      output.resize(2 * size);
+    }
     const uInt offered = stream.avail_in = Chunk(input.size());
     const uInt room = stream.avail_out = Chunk(output.size() - size);
     stream.next_in = reinterpret_cast<const Bytef*>(input.data());
@@ -67,6 +71,7 @@ std::string Gunzip(std::string_view bytes) {
 }
 
 std::string Inflate(std::string_view bytes, size_t limit) {
+  CheckFitsInMemory("decompressing it", limit);
   return Decompress(bytes, -MAX_WBITS, limit);
 }
 

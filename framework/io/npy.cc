@@ -129,6 +129,11 @@ StoredType TypeOfDescr(std::string_view descr) {
   for (const auto& [name, type] : kTypes) {
     if (name == code) return type;
   }
+  if (code.starts_with('O')) {
+    Fail(ErrorCode::kUnsupported,
+         "it is a pickled array of Python objects, which weft never unpickles; "
+         "save it as integers, floats or bools, in rows of equal length");
+  }
   Fail(ErrorCode::kUnsupported, "NumPy's type ", Quoted(descr),
        " is not supported; save the array as integers, floats or bools");
 }

@@ -188,6 +188,11 @@ TensorIndex IndexNpz(std::string_view bytes) {
     const Member member = ReadDirectoryEntry(reader);
     std::string_view key = member.name;
     if (key.ends_with('/')) continue;  // A folder.
+    if (key.ends_with("/data.pkl")) {
+      Fail(ErrorCode::kUnsupported,
+           "it was pickled by torch.save, and weft never unpickles; save it as "
+           "safetensors or .npy");
+    }
     if (key.ends_with(".npy")) key.remove_suffix(4);
     const auto parse = [bytes, member] { return ParseMember(bytes, member); };
     if (!index.emplace(key, parse).second) {

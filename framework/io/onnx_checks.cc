@@ -10,6 +10,7 @@
 
 #include "onnx/checker.h"
 #include "weft/framework/io/onnx_file.h"
+#include "weft/framework/io/onnx_order.h"
 #include "weft/framework/io/opsets.h"
 #include "weft/platform/error.h"
 
@@ -121,6 +122,7 @@ void RunChecker(onnx::ModelProto& model) {
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
+    CheckHasNoCycle(model.graph().node());
     Fail(ErrorCode::kInvalidArgument,
          "not a valid ONNX model: ", TidyMessage(error.what()));
   }

@@ -119,6 +119,8 @@ std::string ReadExternalData(const fs::path& model,
   try {
     const fs::path file = FindDataFile(model, data.location);
     const uint64_t file_size = fs::file_size(file);
+    // Reading it whole refuses a pointer by name.
+    if (file_size <= kLongestLfsPointer) ReadFile(file);
     const uint64_t available = file_size - std::min(data.offset, file_size);
 
     uint64_t length = data.length.value_or(available);
@@ -179,13 +181,13 @@ Tensor DecodeTypedField(const onnx::TensorProto& proto,
 }  // namespace
 
 onnx::ModelProto ReadOnnxFile(const std::string& path, OnRead on_read) {
-  const std::string bytes = ReadFile(path);
+  const std::string bytes = ReadFile(path, OnnxModel::kMaxBytes);
   if (bytes.empty()) Fail(ErrorCode::kInvalidArgument, "the file is empty");
   onnx::ModelProto model;
   // A file that is cut between two fields still parses. The opsets follow the
   // graph, so a model that has them has all of the graph.
-  if (bytes.size() > OnnxModel::kMaxBytes || !model.ParseFromString(bytes) ||
-      !model.has_graph() || model.opset_import().empty()) {
+  if (!model.ParseFromString(bytes) || !model.has_graph() ||
+      model.opset_import().empty()) {
     Fail(ErrorCode::kInvalidArgument,
          "not an ONNX model, or a truncated or corrupt one");
   }

@@ -13,6 +13,18 @@
 
 namespace weft::io {
 
+// When a process entered a round and left it, on its own clock.
+struct Stay {
+  int64_t entered_ns = 0;
+  int64_t left_ns = 0;
+};
+
+// What to add to a time on one process's clock to get the reference's, given
+// both's stays in the same rounds. Neither leaves a round before the other has
+// entered it, which bounds the answer from both sides. It is 0 if that fits, as
+// on one host, and otherwise in the middle.
+int64_t ClockOffset(std::span<const Stay> own, std::span<const Stay> reference);
+
 struct ProcessProfile {
   Profile profile;  // It passes Check().
   std::string host;

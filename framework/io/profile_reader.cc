@@ -101,6 +101,7 @@ class Scanner final : public nlohmann::json_sax<Json> {
 
   // In the file, its list of events, and one of those.
   static constexpr int kEventDepth = 3;
+  static constexpr int kDeepest = 100;
 
   bool InEvent() const {
     return section_ == Section::kEvents && depth_ == kEventDepth;
@@ -141,7 +142,9 @@ class Scanner final : public nlohmann::json_sax<Json> {
   }
 
   bool Open(bool object) {
-    ++depth_;
+    if (++depth_ > kDeepest) {
+      Refuse("it nests deeper than the limit of ", kDeepest);
+    }
     if (section_ == Section::kWeft) {
       Json& place = Place();
       place = object ? Json::object() : Json::array();

@@ -22,6 +22,10 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kMetadata = "__metadata__";
 
+// The length is the format's own limit. A proper header is 3 deep.
+constexpr size_t kLongestHeader = 100'000'000;
+constexpr int kDeepestHeader = 100;
+
 // In the metadata of the files that weft writes.
 constexpr std::string_view kVersionKey = "weft_format";
 constexpr std::string_view kVersion = "1";
@@ -92,9 +96,33 @@ Entry ParseEntry(const std::string& name, const Json& entry) try {
   RethrowWithContext(StrCat("the header of tensor ", Quoted(name)));
 }
 
+// The parser's own hook for this would take quadratic time.
+void CheckNesting(std::string_view json) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < json.size(); ++i) {
+    const char c = json[i];
+    if (c == '\\') ++i;
+    if (c == '"') in_string = !in_string;
+    if (in_string) continue;
+    if (c == ']' || c == '}') --depth;
+    if ((c == '[' || c == '{') && ++depth > kDeepestHeader) {
+      Fail(ErrorCode::kInvalidArgument,
+           "the safetensors header nests deeper than the limit of ",
+           kDeepestHeader);
+    }
+  }
+}
+
 Json TakeHeader(ByteReader& reader) {
-  Json header = Json::parse(reader.Take(reader.Unsigned(8)), nullptr,
-                            /*allow_exceptions=*/false);
+  const std::string_view text = reader.Take(reader.Unsigned(8));
+  if (text.size() > kLongestHeader) {
+    Fail(ErrorCode::kInvalidArgument,
+         "the safetensors header is longer than the limit of ", kLongestHeader,
+         " bytes");
+  }
+  CheckNesting(text);
+  Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) {
     Fail(ErrorCode::kInvalidArgument,
          "the safetensors header is not valid JSON");

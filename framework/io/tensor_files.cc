@@ -43,12 +43,22 @@ Source ParseSpec(const std::string& spec) {
   return {spec};
 }
 
+// From protocol 2 on, a pickle starts with its protocol.
+bool IsPickle(std::string_view bytes) {
+  return bytes.size() > 2 && bytes[0] == '\x80' && bytes[1] >= 2 &&
+         bytes[1] <= 5;
+}
+
 io::TensorIndex Index(std::string_view bytes) {
   // First, because it starts with a size, which can look like any magic number.
   if (io::IsSafetensors(bytes)) return io::IndexSafetensors(bytes);
   if (io::IsNpz(bytes)) return io::IndexNpz(bytes);
   if (io::IsNpy(bytes)) return {{"", [bytes] { return io::ParseNpy(bytes); }}};
   if (io::IsIdx(bytes)) return {{"", [bytes] { return io::ParseIdx(bytes); }}};
+  if (IsPickle(bytes)) {
+    Fail(ErrorCode::kUnsupported,
+         "it is pickled, and weft never unpickles; save it with numpy.save");
+  }
   Fail(ErrorCode::kInvalidArgument,
        bytes.empty() ? "the file is empty"
                      : "not a .npy, .npz, safetensors or IDX file");

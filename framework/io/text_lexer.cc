@@ -1,11 +1,13 @@
 #include "weft/framework/io/text_lexer.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdint>
 #include <utility>
 
 #include "weft/framework/io/text_syntax.h"
+#include "weft/framework/io/utf8.h"
 #include "weft/platform/error.h"
 
 namespace weft::io {
@@ -17,11 +19,53 @@ bool IsOneOf(char c, std::string_view set) {
   return set.find(c) != std::string_view::npos;
 }
 
+// What word processors and input methods put in place of ASCII's spaces,
+// quotes, signs and brackets. In a bare name, it would pass unnoticed.
+constexpr auto kLookalikes = std::to_array<std::pair<uint32_t, uint32_t>>({
+    {0x00a0, 0x00b4},
+    {0x00b6, 0x00bf},
+    {0x2000, 0x206f},
+    {0x2212, 0x2212},
+    {0x3000, 0x3003},
+    {0xfeff, 0xff0f},
+    {0xff1a, 0xff20},
+});
+
+// The length of the letter beyond ASCII that `text` starts with, or 0.
+size_t ForeignLetter(std::string_view text) {
+  if (text.empty()) return 0;
+  const Character first = FirstPrintable(text);
+  const bool deceives =
+      std::ranges::any_of(kLookalikes, [&](const auto& range) {
+        return first.code >= range.first && first.code <= range.second;
+      });
+  return first.code < 0x80 || deceives ? 0 : first.length;
+}
+
+std::string WhyUnexpected(std::string_view text) {
+  const Character first = FirstPrintable(text);
+  const bool is_ascii = static_cast<uint8_t>(text[0]) < 0x80;
+  if (!is_ascii && first.length == 0) return "this is not UTF-8 text";
+  std::string shown = Quoted(text.substr(0, is_ascii ? 1 : first.length));
+  if (!is_ascii) {
+    shown += " (U+";
+    for (const uint32_t shift : {12, 8, 4, 0}) {
+      shown += "0123456789ABCDEF"[first.code >> shift & 0xfU];
+    }
+    shown += ')';
+  }
+  return StrCat("unexpected ", shown,
+                "; a name that has it needs double quotes");
+}
+
 }  // namespace
 
 Lexer::Lexer(std::string_view text) : text_(text) {
   if (text_.starts_with(kByteOrderMark)) {
     text_.remove_prefix(kByteOrderMark.size());
+  }
+  if (text_.starts_with("\xff\xfe") || text_.starts_with("\xfe\xff")) {
+    FailAt(0, "the text is in UTF-16; save it as UTF-8");
   }
   next_ = Scan();
 }
@@ -56,23 +100,18 @@ Token Lexer::Scan() {
   if (IsDigit(c) || c == '-' || c == '.') {
     return {Token::Kind::kNumber, ScanNumber(), start};
   }
+  if (StartsWord(c) || ForeignLetter(text_.substr(start)) > 0) {
+    return {Token::Kind::kWord, ScanWord(), start};
+  }
   ++offset_;
   if (c == '\n') return {Token::Kind::kLineEnd, "", start};
-  if (StartsWord(c)) {
-    while (ContinuesWord(Current())) ++offset_;
-    return {Token::Kind::kWord,
-            std::string(text_.substr(start, offset_ - start)), start};
-  }
 
   if (IsOneOf(c, "([{")) {
     ++open_brackets_;
   } else if (IsOneOf(c, ")]}")) {
     --open_brackets_;
   } else if (!IsOneOf(c, ",:=?")) {
-    const auto byte = static_cast<uint8_t>(c);
-    FailAt(start,
-           StrCat("unexpected ", byte < 0x80 ? Quoted({&c, 1}) : "character",
-                  "; a name that has it needs double quotes"));
+    FailAt(start, WhyUnexpected(text_.substr(start)));
   }
   return {Token::Kind::kSymbol, {c}, start};
 }
@@ -88,6 +127,16 @@ void Lexer::SkipBlanks() {
       return;
     }
   }
+}
+
+std::string Lexer::ScanWord() {
+  const size_t start = offset_;
+  while (const size_t length = ContinuesWord(Current())
+                                   ? 1
+                                   : ForeignLetter(text_.substr(offset_))) {
+    offset_ += length;
+  }
+  return std::string(text_.substr(start, offset_ - start));
 }
 
 // Takes all that could belong to a number. The parser, which knows the type,

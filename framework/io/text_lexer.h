@@ -39,6 +39,7 @@ class Lexer {
 
   Token Scan();
   void SkipBlanks();
+  std::string ScanWord();
   std::string ScanNumber();
   std::string ScanString();
   char ScanEscape();

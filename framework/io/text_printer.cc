@@ -15,6 +15,7 @@
 
 #include "weft/framework/io/text_format.h"
 #include "weft/framework/io/text_syntax.h"
+#include "weft/framework/io/utf8.h"
 #include "weft/platform/strings.h"
 
 namespace weft {
@@ -42,31 +43,11 @@ std::string Digits(T value, Base... base) {
           std::to_chars(begin, begin + digits.size(), value, base...).ptr};
 }
 
-// The length of the well-formed UTF-8 character that `text` starts with, or 0
-// if there is none or it is a control character.
-size_t PrintableLength(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  const size_t length = std::countl_one(lead);
-  if (length < 2 || length > std::min<size_t>(4, text.size())) return 0;
-
-  uint32_t code = lead & (0x7fU >> length);
-  for (const char c : text.substr(1, length - 1)) {
-    const auto byte = static_cast<uint8_t>(c);
-    if (std::countl_one(byte) != 1) return 0;
-    code = code << 6U | (byte & 0x3fU);
-  }
-  constexpr std::array<uint32_t, 3> kLeast = {0xa0, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code >= kLeast[length - 2] && code <= 0x10ffff && !surrogate ? length
-                                                                      : 0;
-}
-
 std::string PrintString(std::string_view value) {
   std::string text = "\"";
   while (!value.empty()) {
     const char c = value[0];
-    const size_t length = PrintableLength(value);
+    const size_t length = io::FirstPrintable(value).length;
     if (c == '"' || c == '\\') {
       text += {'\\', c};
     } else if (c == '\n' || c == '\t') {

@@ -16,10 +16,11 @@ weft_library(
         "host_stream.h",
         "short_floats.h",
     ],
+    implementation_deps = ["//platform:memory_limit"],
     visibility = [
         "//details:__pkg__",
         "//platform:__subpackages__",
-        "//tests/platform:__pkg__",
+        "//tests:__subpackages__",
     ],
     deps = [
         "//platform:base",

@@ -1,30 +1,23 @@
 #include "weft/platform/cpu/host_allocator.h"
 
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 
 #include <cstdlib>
 
 #include "weft/platform/error.h"
+#include "weft/platform/memory_limit.h"
 
 namespace weft::cpu {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
-// Linux may grant more than it has, and kill the process that then uses it.
-bool FitsInMachine(size_t bytes) {
-  struct sysinfo machine{};
-  return sysinfo(&machine) != 0 ||
-         bytes <= (machine.totalram + machine.totalswap) * machine.mem_unit;
-}
-
 }  // namespace
 
 void* HostAllocator::Allocate(size_t bytes) {
   const bool huge = bytes >= kHugePage;
   void* memory = nullptr;
-  if ((huge && !FitsInMachine(bytes)) ||
+  if (bytes > MemoryLimit() ||
       posix_memalign(&memory, huge ? kHugePage : kAlignment, bytes) != 0) {
     Fail(ErrorCode::kOutOfMemory, place_, " cannot allocate ", bytes, " bytes");
   }

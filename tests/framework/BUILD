@@ -1,5 +1,7 @@
 load("//tools/build:rules.bzl", "weft_library", "weft_test")
 
+exports_files(["data/profile_1.json"])
+
 # A library, so that the GPU tests can run these cases too.
 weft_library(
     name = "replay_cases",

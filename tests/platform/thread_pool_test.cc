@@ -113,6 +113,19 @@ TEST(CgroupCoreLimit, TakesTheTightestV2QuotaRoundedUp) {
   EXPECT_EQ(CgroupCoreLimit(root + "/missing"), std::nullopt);
 }
 
+TEST(CgroupMemoryLimit, TakesTheTightestOfEitherVersion) {
+  const std::string root = ::testing::TempDir() + "/memory";
+  WriteFile(root + "/proc/self/cgroup", "4:memory:/box\n0::/pod/job\n");
+  WriteFile(root + "/sys/fs/cgroup/pod/job/memory.max", "max\n");
+  const std::string v1 = root + "/sys/fs/cgroup/memory/memory.limit_in_bytes";
+  WriteFile(v1, "9223372036854771712\n");
+  EXPECT_EQ(CgroupMemoryLimit(root), std::nullopt);
+  WriteFile(root + "/sys/fs/cgroup/pod/memory.max", "8589934592\n");
+  EXPECT_EQ(CgroupMemoryLimit(root), 8589934592);
+  WriteFile(v1, "4096\n");
+  EXPECT_EQ(CgroupMemoryLimit(root), 4096);
+}
+
 TEST(CgroupCoreLimit, ReadsAV1GroupThatIsMountedAtTheTop) {
   const std::string root = ::testing::TempDir() + "/v1";
   WriteFile(root + "/proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/box/1\n");

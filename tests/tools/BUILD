@@ -69,6 +69,17 @@ weft_test(
     ],
 )
 
+weft_test(
+    name = "real_files_test",
+    srcs = ["real_files_test.cc"],
+    data = ["//tests/fixtures"],
+    deps = [
+        ":command_fixture",
+        "//tests/framework/io:file_bytes",
+        "@weft_deps//:onnx",
+    ],
+)
+
 script_test(
     name = "gpu_bundle_test",
     size = "small",

@@ -12,6 +12,7 @@
 #include "weft/tools/cli/console.h"
 #include "weft/tools/cli/export_notes.h"
 #include "weft/tools/cli/flags.h"
+#include "weft/tools/cli/names.h"
 
 namespace weft::cli {
 namespace {
@@ -206,7 +207,7 @@ void Announce(const Job& job) {
 }
 
 void WarnOfExportFaults(const Job& job) {
-  if (job.model_path.ends_with(".weft")) return;
+  if (HasExtension(job.model_path, ".weft")) return;
   const std::optional<OriginalTensors> original =
       ReadOriginalTensors(job.model_path);
   const std::vector<ExportFault> faults =

@@ -9,6 +9,7 @@
 #include "weft/platform/error.h"
 #include "weft/tools/cli/console.h"
 #include "weft/tools/cli/flags.h"
+#include "weft/tools/cli/names.h"
 
 namespace weft::cli {
 namespace {
@@ -175,7 +176,7 @@ std::string AdviceOnFailedBatch(const Job& job, const Error& error,
     }
   }
   const std::string_view message = error.what();
-  if (job.model_path.ends_with(".weft") ||
+  if (HasExtension(job.model_path, ".weft") ||
       message.find("cannot reshape") == std::string_view::npos) {
     return {};
   }

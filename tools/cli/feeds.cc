@@ -10,6 +10,7 @@
 #include "weft/platform/error.h"
 #include "weft/tools/cli/console.h"
 #include "weft/tools/cli/flags.h"
+#include "weft/tools/cli/names.h"
 
 namespace weft::cli {
 namespace {
@@ -19,9 +20,11 @@ bool IsInput(const Program& model, std::string_view name) {
 }
 
 // A comma that no "NAME=" follows belongs to the name of a file.
-std::vector<std::string> SplitAssignments(const std::string& list) {
+std::vector<std::string> SplitAssignments(std::string_view flag,
+                                          const std::string& list,
+                                          const Program& model) {
   std::vector<std::string> items;
-  for (const std::string& piece : SplitList(list)) {
+  for (const std::string& piece : SplitNames(flag, list, model)) {
     if (items.empty() || piece.find('=') != std::string::npos) {
       items.push_back(piece);
     } else {
@@ -34,15 +37,16 @@ std::vector<std::string> SplitAssignments(const std::string& list) {
 std::pair<std::string, std::string> ParseAssignment(std::string_view flag,
                                                     const std::string& item,
                                                     const Program& model) {
-  const size_t equals = item.find('=');
-  if (equals != std::string::npos) {
+  const size_t first = item.find('=');
+  for (size_t equals = first; equals != std::string::npos;
+       equals = item.find('=', equals + 1)) {
     const std::string name = item.substr(0, equals);
     if (IsInput(model, name)) return {name, item.substr(equals + 1)};
-    // Unless it is a path such as "lr=0.1/x.npy".
-    if (access(item.c_str(), F_OK) != 0) {
-      Fail(ErrorCode::kNotFound, "--", flag, ": there is no input ",
-           Quoted(name), "; ", ListInputs(model));
-    }
+  }
+  // Unless it is a path such as "lr=0.1/x.npy".
+  if (first != std::string::npos && access(item.c_str(), F_OK) != 0) {
+    Fail(ErrorCode::kNotFound, "--", flag, ": there is no input ",
+         Quoted(item.substr(0, first)), "; ", ListInputs(model));
   }
   if (model.inputs().size() != 1) {
     Fail(ErrorCode::kInvalidArgument, "--", flag, ": say which input ",
@@ -145,7 +149,7 @@ std::map<std::string, std::string> ParseByInput(std::string_view flag,
                                                 const std::string& list,
                                                 const Program& model) {
   std::map<std::string, std::string> values;
-  for (const std::string& item : SplitAssignments(list)) {
+  for (const std::string& item : SplitAssignments(flag, list, model)) {
     const auto [name, value] = ParseAssignment(flag, item, model);
     if (!values.emplace(name, value).second) {
       Fail(ErrorCode::kInvalidArgument, "--", flag, " gives ", Quoted(name),

@@ -16,6 +16,7 @@
 #include "weft/tools/cli/host_share.h"
 #include "weft/tools/cli/labels.h"
 #include "weft/tools/cli/model_file.h"
+#include "weft/tools/cli/names.h"
 #include "weft/tools/cli/options.h"
 #include "weft/tools/cli/processes.h"
 #include "weft/tools/cli/random_feeds.h"
@@ -44,7 +45,9 @@ bool AsksForTraining(Purpose purpose) {
 }
 
 // A .weft file fixes a size on purpose, and an exporter only by default.
-bool IsExported(const Job& job) { return !job.model_path.ends_with(".weft"); }
+bool IsExported(const Job& job) {
+  return !HasExtension(job.model_path, ".weft");
+}
 
 void SetRows(Job& job, int64_t limit, int64_t available) {
   job.step_rows = std::min(limit, available);
@@ -203,12 +206,13 @@ Job OpenModel(const std::string& model_path, ExecutorOptions executor,
   const std::map<std::string, int> split = SplitFromFlags(model);
   if (!split.empty()) executor.split = split;
   BatchAxes axes(model, split);
+  std::vector<std::string> fetches = SplitNames("fetch", FLAGS_fetch, model);
   return {.model_path = model_path,
           .onnx = std::move(onnx),
           .model = std::move(model),
           .executor = std::move(executor),
           .axes = std::move(axes),
-          .fetches = SplitList(FLAGS_fetch)};
+          .fetches = std::move(fetches)};
 }
 
 void WarnOfTrainingMode(const Program& model) {

@@ -1,7 +1,5 @@
 #include "weft/tools/cli/model_file.h"
 
-#include <strings.h>
-
 #include <cstdint>
 #include <exception>
 #include <filesystem>
@@ -16,13 +14,14 @@
 #include "weft/platform/error.h"
 #include "weft/tools/cli/console.h"
 #include "weft/tools/cli/flags.h"
+#include "weft/tools/cli/names.h"
 
 namespace weft::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-bool SavesOnnx() { return FLAGS_out.ends_with(".onnx"); }
+bool SavesOnnx() { return HasExtension(FLAGS_out, ".onnx"); }
 
 void CheckSparesTheModel(const Job& job) {
   std::error_code missing;
@@ -123,9 +122,8 @@ std::string UnusedSafetensorsPath(const std::string& onnx_path) {
 
 std::optional<OnnxModel> ReadOnnxToKeep(const std::string& path,
                                         const OpRegistry& ops) {
-  const bool is_onnx =
-      strcasecmp(fs::path(path).extension().c_str(), ".onnx") == 0;
-  if (!is_onnx || (!SavesOnnx() && !Given("checkpoint"))) return std::nullopt;
+  if (!HasExtension(path, ".onnx") || (!SavesOnnx() && !Given("checkpoint")))
+    return std::nullopt;
   return OnnxModel(path, ops, /*with_checksum=*/Given("checkpoint"));
 }
 

@@ -11,6 +11,7 @@
 #include "weft/tools/cli/console.h"
 #include "weft/tools/cli/flags.h"
 #include "weft/tools/cli/host_share.h"
+#include "weft/tools/cli/names.h"
 #include "weft/tools/cli/processes.h"
 
 namespace weft::cli {
@@ -161,7 +162,7 @@ TrainingOptions TrainingOptionsFromFlags() {
 
 std::map<std::string, int> SplitFromFlags(const Program& model) {
   std::map<std::string, int> axes;
-  for (const std::string& item : SplitList(FLAGS_split)) {
+  for (const std::string& item : SplitNames("split", FLAGS_split, model)) {
     // TensorFlow gives inputs such names as "input:0".
     const size_t colon = model.Has(item) ? std::string::npos : item.rfind(':');
     axes[item.substr(0, colon)] =
@@ -180,7 +181,7 @@ std::map<std::string, int64_t> DimsFromFlags(const Program& model) {
     }
   }
   std::map<std::string, int64_t> sizes;
-  for (const std::string& item : SplitList(FLAGS_dim)) {
+  for (const std::string& item : SplitNames("dim", FLAGS_dim, model)) {
     const size_t equals = item.rfind('=');
     if (equals == std::string::npos) RefuseValue("dim", "NAME=N", item);
     const std::string name = item.substr(0, equals);

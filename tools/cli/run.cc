@@ -17,6 +17,7 @@
 #include "weft/tools/cli/console.h"
 #include "weft/tools/cli/job.h"
 #include "weft/tools/cli/json.h"
+#include "weft/tools/cli/names.h"
 #include "weft/tools/cli/options.h"
 #include "weft/tools/cli/processes.h"
 #include "weft/tools/cli/signals.h"
@@ -201,7 +202,7 @@ void Report(const std::vector<std::string>& names,
 
 void Run(const std::string& model_path) {
   if (Given("out")) {
-    if (!FLAGS_out.ends_with(".safetensors")) {
+    if (!HasExtension(FLAGS_out, ".safetensors")) {
       RefuseValue("out", "a .safetensors file", FLAGS_out);
     }
     CheckOutput("out", FLAGS_out);

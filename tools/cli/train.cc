@@ -15,6 +15,7 @@
 #include "weft/tools/cli/job.h"
 #include "weft/tools/cli/json.h"
 #include "weft/tools/cli/model_file.h"
+#include "weft/tools/cli/names.h"
 #include "weft/tools/cli/options.h"
 #include "weft/tools/cli/processes.h"
 #include "weft/tools/cli/progress.h"
@@ -45,8 +46,8 @@ void CheckFlags() {
   if (Given("eval_labels") && !Given("eval_feed")) {
     Fail(ErrorCode::kInvalidArgument, "--eval_labels needs --eval_feed");
   }
-  if (Given("out") && !FLAGS_out.ends_with(".onnx") &&
-      !FLAGS_out.ends_with(".safetensors")) {
+  if (Given("out") && !HasExtension(FLAGS_out, ".onnx") &&
+      !HasExtension(FLAGS_out, ".safetensors")) {
     RefuseValue("out", "a .onnx or .safetensors file", FLAGS_out);
   }
 }

@@ -1,5 +1,11 @@
 load("//tools/build:rules.bzl", "weft_library", "weft_test")
 
+filegroup(
+    name = "data",
+    srcs = glob(["data/*"]),
+    visibility = ["//tests/fuzz:__pkg__"],
+)
+
 weft_library(
     name = "scratch",
     testonly = True,
@@ -8,13 +14,20 @@ weft_library(
     deps = ["@weft_deps//:gtest"],
 )
 
+weft_library(
+    name = "file_bytes",
+    testonly = True,
+    hdrs = ["file_bytes.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//framework/core"],
+)
+
 weft_test(
     name = "files_test",
     srcs = [
         "atomic_file_test.cc",
         "checkpoint_test.cc",
         "dataset_test.cc",
-        "file_bytes.h",
         "mapping_test.cc",
         "tensor_files_test.cc",
     ],
@@ -25,6 +38,7 @@ weft_test(
         "data/*.safetensors",
     ]),
     deps = [
+        ":file_bytes",
         ":scratch",
         "//framework/io:atomic_file",
         "//framework/io:tensor_files",
