@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "weft_library")
+load("//tools/build:rules.bzl", "weft_binary", "weft_library")
 
 # The library that embedders depend on.
 weft_library(
@@ -6,8 +6,10 @@ weft_library(
     hdrs = ["weft.h"],
     visibility = ["//visibility:public"],
     deps = [
+        "//framework:dlpack",
         "//framework:parallel_executor",
         "//framework:verify",
+        "//framework/c_api",
         "//framework/core",
         "//framework/core:reports",
         "//framework/io",
@@ -22,6 +24,29 @@ weft_library(
         "//platform:process_group",
         "//platform:thread_pool",
         "//platform:version",
+        "//platform/conformance",
         "//platform/mpi",
     ],
+)
+
+weft_library(
+    name = "c_header",
+    hdrs = ["c_api.h"],
+    visibility = ["//framework/c_api:__pkg__"],
+    deps = ["//platform:version"],
+)
+
+# The same as a shared library. Its number changes only if the C API's ABI does.
+weft_binary(
+    name = "libweft.so.0",
+    additional_linker_inputs = ["//tools/packaging:exports.lds"],
+    linkopts = [
+        "-Wl,-soname,libweft.so.0",
+        "-Wl,--version-script=$(location //tools/packaging:exports.lds)",
+        "-Wl,--undefined-glob=*weft*",  # Nothing here refers to the API.
+        "-Wl,--no-undefined",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [":weft"],
 )

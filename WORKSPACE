@@ -1,6 +1,6 @@
 workspace(name = "weft")
 
-load("//tools/build:repositories.bzl", "onnx_tests_repository", "peers_repository")
+load("//tools/build:repositories.bzl", "onnx_tests_repository", "peers_repository", "python_repository")
 load("//tools/build:workspace.bzl", "weft_repositories", "weft_toolchain")
 
 weft_toolchain()
@@ -10,3 +10,5 @@ weft_repositories()
 onnx_tests_repository(name = "weft_onnx_tests")
 
 peers_repository(name = "weft_peers")
+
+python_repository(name = "weft_python")

@@ -16,6 +16,7 @@ weft_library(
     ],
     visibility = [
         "//:__pkg__",
+        "//framework/c_api:__pkg__",
         "//tests:__subpackages__",
         "//tools:__subpackages__",
     ],
@@ -42,4 +43,13 @@ weft_library(
         "//tools:__subpackages__",
     ],
     deps = [":parallel_executor"],
+)
+
+weft_library(
+    name = "dlpack",
+    srcs = ["dlpack.cc"],
+    hdrs = ["dlpack.h"],
+    implementation_deps = ["@weft_deps//:dlpack"],
+    visibility = ["//:__subpackages__"],
+    deps = ["//framework/core"],
 )

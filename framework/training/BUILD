@@ -30,6 +30,7 @@ weft_library(
     visibility = [
         "//:__pkg__",
         "//examples:__subpackages__",
+        "//framework/c_api:__pkg__",
         "//tests:__subpackages__",
         "//tools:__subpackages__",
     ],

@@ -455,3 +455,17 @@ weft_test(
         "//tests/support",
     ],
 )
+
+weft_test(
+    name = "embedding_test",
+    size = "medium",
+    srcs = ["embedding_test.cc"],
+    gpu = True,
+    deps = [
+        "//platform:backends",
+        "//platform/conformance",
+        "//tests/embedding:plain_communicator",
+        "//tests/integration:known_faults",
+        "@weft_cuda//:runtime",
+    ],
+)

@@ -94,16 +94,11 @@ weft_test(
     ],
 )
 
-weft_test(
-    name = "known_faults_test",
-    size = "large",
-    srcs = [
-        "known_faults.h",
-        "known_faults_answers.cc",
-        "known_faults_failures.cc",
-        "known_faults_resources.cc",
-    ],
-    tags = ["engine"],
+weft_library(
+    name = "known_faults",
+    testonly = True,
+    hdrs = ["known_faults.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//framework:parallel_executor",
         "//framework/core",
@@ -112,6 +107,18 @@ weft_test(
         "//tests/support",
         "//tests/support:sanitizer",
     ],
+)
+
+weft_test(
+    name = "known_faults_test",
+    size = "large",
+    srcs = [
+        "known_faults_answers.cc",
+        "known_faults_failures.cc",
+        "known_faults_resources.cc",
+    ],
+    tags = ["engine"],
+    deps = [":known_faults"],
 )
 
 weft_test(

@@ -7,12 +7,10 @@ weft_library(
     name = "communicator_conformance",
     srcs = ["communicator_conformance.cc"],
     hdrs = ["communicator_conformance.h"],
-    # It makes values of many megabytes, an element at a time.
-    copts = ["-O1"],
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//platform:backends",
-        "//platform:tuning",
+        "//platform/conformance:communicator_rules",
         "//tests/support:processes",
         "//tests/support:sanitizer",
         "@weft_deps//:gtest",

@@ -1,4 +1,5 @@
-// What every Communicator must do, on any list of devices. Instantiate it with
+// Holds weft's own communicators to the conformance rules, on any list of
+// devices. Instantiate it with
 //
 //   INSTANTIATE_TEST_SUITE_P(Gpu, CommunicatorConformance,
 //                            testing::Values("cuda:0", "cuda:0,0,0"));
@@ -13,13 +14,13 @@
 
 #include <gtest/gtest.h>
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "weft/platform/backends.h"
+#include "weft/platform/conformance/communicator_rules.h"
 
 namespace weft {
 
@@ -32,7 +33,9 @@ struct Ranks {
   int size() const { return static_cast<int>(devices.size()); }
 
   // Runs a group of collectives to its end.
-  void Run(std::span<const Collective> group) const;
+  void Run(std::span<const Collective> group) const { subject().Run(group); }
+
+  conformance::Subject subject() const;
 
   ThreadPool pool;
   std::vector<std::shared_ptr<Device>> devices;  // Null in other processes.
@@ -43,7 +46,8 @@ class CommunicatorConformance : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
 
-  static void InEachProcess(const std::function<void(const Ranks&)>& body);
+  // In each process. A rule that is broken throws, which fails the test.
+  static void Expect(void (*rule)(const conformance::Subject&));
 };
 
 }  // namespace weft

@@ -117,6 +117,16 @@ onnx_tests_repository = repository_rule(
     environ = _ENVIRONMENT_VARIABLES,
 )
 
+def _python_repository(ctx):
+    ctx.symlink(_environment(ctx, "python").get_child("bin/python"), "python")
+    ctx.file("BUILD", 'exports_files(["python"])\n')
+
+python_repository = repository_rule(
+    doc = "A Python that has NumPy.",
+    implementation = _python_repository,
+    environ = _ENVIRONMENT_VARIABLES,
+)
+
 def _toolchain_repository(ctx):
     ctx.template("BUILD", Label(":toolchain.BUILD"), {
         "%{prefix}": str(_environment(ctx, "libraries")),
@@ -130,11 +140,21 @@ toolchain_repository = repository_rule(
     environ = _ENVIRONMENT_VARIABLES,
 )
 
+_LINT_BUILD = """
+exports_files(["clang-tidy.yml", "packages.txt"])
+
+cc_library(
+    name = "libfuzzer",
+    linkopts = ["%s/lib/linux/libclang_rt.fuzzer-x86_64.a"],
+    visibility = ["//visibility:public"],
+)
+"""
+
 def _lint_repository(ctx):
     compiler = _environment(ctx, "libraries")
     prefix = _environment(ctx, "lint")
     ctx.symlink(ctx.workspace_root.get_child(".clang-tidy"), "clang-tidy.yml")
-    ctx.file("BUILD", 'exports_files(["clang-tidy.yml", "packages.txt"])\n')
+    ctx.file("BUILD", _LINT_BUILD % prefix.get_child("lib/clang").readdir()[0])
     ctx.file("defs.bzl", "CLANG_TIDY = %r\nCLANG_FLAGS = %r\n" % (
         "%s/bin/clang-tidy" % prefix,
         [
@@ -145,7 +165,7 @@ def _lint_repository(ctx):
     ))
 
 lint_repository = repository_rule(
-    doc = "Where clang-tidy is, and the flags that give it g++'s headers.",
+    doc = "Where clang-tidy is, the flags that give it g++'s headers, and libFuzzer.",
     implementation = _lint_repository,
     environ = _ENVIRONMENT_VARIABLES,
 )

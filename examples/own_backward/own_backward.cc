@@ -1,6 +1,6 @@
-// weft as the parallel executor of another framework. The host brings its own
-// ops, its own backward pass and update, and its own tensors. It writes them
-// for one device, and weft runs them on four.
+// A host that has a backward pass and an update of its own, and needs none of
+// weft's gradients. It writes its ops for one device, lends its own memory, and
+// weft runs them on four.
 //
 // The model is y = softsign(x w), fitted by least squares.
 

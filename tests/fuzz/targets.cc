@@ -1,0 +1,244 @@
+#include "weft/tests/fuzz/targets.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <stdexcept>
+
+#include "weft/tests/fuzz/files.h"
+#include "weft/tests/fuzz/onnx_inputs.h"
+#include "weft/weft.h"
+
+namespace weft::fuzz {
+namespace {
+
+using Inputs = std::vector<std::string>;
+
+// More would only make each input slower.
+constexpr int64_t kMostElements = 1 << 14;
+constexpr size_t kMostArenaBytes = 1 << 20;
+
+void Require(bool condition, const std::string& property) {
+  if (!condition) throw std::logic_error("expected that " + property);
+}
+
+const OpRegistry& Ops() {
+  static const OpRegistry ops = BuiltinOps();
+  return ops;
+}
+
+Inputs DataFiles(std::string_view extension) {
+  Inputs files;
+  for (const auto& path : List("tests/framework/io/data")) {
+    if (path.extension() == extension) files.push_back(Slurp(path));
+  }
+  return files;
+}
+
+// Attributes and shapes get past a parser, and are checked only by their ops.
+void PlanAndRun(const Program& program) {
+  TensorMap feeds;
+  for (const Input& input : program.inputs()) {
+    TensorType type{input.dtype};
+    for (const Dim& dim : input.dims)
+      type.shape.push_back(dim.size.value_or(3));
+    if (type.size() > kMostElements) return;
+    feeds[input.name] = Tensor::Filled(type, 1);
+  }
+  const ExecutorOptions options = {
+      .devices = ParsePlaces("cpu:0-1"), .threads = 1, .ops = Ops()};
+  if (ExplainPlan(program, options, feeds).arena_bytes > kMostArenaBytes)
+    return;
+  Scope scope;
+  ParallelExecutor(program, scope, options).Run(feeds);
+}
+
+bool IsSmall(const Program& program) {
+  const auto is_small = [](const Tensor* tensor) {
+    return tensor == nullptr || tensor->size() <= kMostElements;
+  };
+  for (const Op& op : program.ops()) {
+    for (const auto& [name, value] : op.attributes.entries()) {
+      if (!is_small(std::get_if<Tensor>(&value))) return false;
+    }
+  }
+  return std::ranges::all_of(program.persistents(), [&](const auto& each) {
+    return is_small(&each.initial);
+  });
+}
+
+void UseProgram(const Program& program) {
+  if (!IsSmall(program)) return;
+  try {
+    Require(ParseProgram(PrintProgram(program)) == program,
+            "a printed program reads back the same");
+  } catch (const Error& error) {
+    Require(false, StrCat("a printed program parses: ", error.what()));
+  }
+  PlanAndRun(program);
+}
+
+Program ParseWithPosition(const std::string& text) {
+  try {
+    return ParseProgram(text);
+  } catch (const Error& error) {
+    Require(std::string_view(error.what()).starts_with("line "),
+            StrCat("an error has its position: ", error.what()));
+    throw;
+  }
+}
+
+Inputs TextSeeds() {
+  Inputs texts = DataFiles(".weft");
+  for (const std::string& model : OnnxSeeds()) {
+    try {
+      texts.push_back(PrintProgram(ImportOnnx(AsFile(model), Ops())));
+    } catch (const Error&) {
+      // Some of ONNX's cases are beyond weft.
+    }
+  }
+  return texts;
+}
+
+// Random bytes seldom spell a number at the edge of a type.
+std::string WithAnotherInteger(const std::string& text, std::mt19937& random) {
+  constexpr std::string_view kDigits = "0123456789";
+  const size_t begin =
+      text.find_first_of(kDigits, random() % (text.size() + 1));
+  if (begin == std::string::npos) return text;
+  const size_t end =
+      std::min(text.find_first_not_of(kDigits, begin), text.size());
+  return StrCat(text.substr(0, begin), OddInteger(random), text.substr(end));
+}
+
+void ReadTensorFile(const std::string& bytes) {
+  for (const auto& [name, tensor] : ReadTensors(AsFile(bytes))) {
+    Require(tensor.Clone() == tensor, "every element can be read");
+  }
+}
+
+// With the checksum that docs/formats.md defines, so that the rest is reached.
+std::string Sealed(std::string bytes) {
+  constexpr std::string_view kKey = R"("weft_crc32":")";
+  constexpr size_t kDigits = 8;
+  const size_t key = bytes.find(kKey);
+  if (key == std::string::npos || key + kKey.size() + kDigits > bytes.size()) {
+    return bytes;
+  }
+  bytes.replace(key + kKey.size(), kDigits, kDigits, '0');
+  std::array<char, kDigits + 1> hex{};
+  std::snprintf(
+      hex.data(), hex.size(), "%08x",
+      static_cast<unsigned>(crc32_z(
+          0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())));
+  return bytes.replace(key + kKey.size(), kDigits, hex.data());
+}
+
+void ReadCheckpoint(const std::string& bytes) {
+  const std::string path = AsFile(Sealed(bytes));
+  const TensorMap tensors = ReadTensors(path);
+  Require(LoadCheckpoint(path).values == tensors,
+          "a checkpoint holds what its safetensors file does");
+}
+
+Inputs IdxSeeds() {
+  using std::string_literals::operator""s;
+  Inputs files = DataFiles(".gz");
+  files.push_back("\0\0\x08\x02\0\0\0\x02\0\0\0\x03"s + "abcdef");
+  files.push_back("\0\0\x0d\x01\0\0\0\x02"s + "12345678");
+  return files;
+}
+
+Inputs NpzSeeds() {
+  Inputs files = DataFiles(".npz");
+  // One has arrays of every type, also of those that are refused.
+  std::erase_if(files, [](const std::string& file) {
+    return file.find("complex") != std::string::npos;
+  });
+  return files;
+}
+
+Inputs ProfileSeeds() {
+  const Program program = ParseProgram(R"(weft 1
+      input x: float32[n, 2]
+      buffer total = float32[] filled 0
+      total = ReduceSum(x) {keepdims = 0}
+      output total)");
+  Scope scope;
+  ParallelExecutor executor(program, scope,
+                            {.devices = ParsePlaces("cpu:0-1"), .threads = 1});
+  Profile profile;
+  executor.Run({{"x", Tensor::Filled({.shape = {3, 2}}, 1)}}, {},
+               {.profile = &profile});
+  return {Slurp("tests/framework/data/profile_1.json"), PrintProfile(profile)};
+}
+
+void ReadProfile(const std::string& text) {
+  const std::string printed = PrintProfile(ParseProfile(text));
+  try {
+    Require(PrintProfile(ParseProfile(printed)) == printed,
+            "a printed profile reads back the same");
+  } catch (const Error& error) {
+    Require(false, StrCat("a printed profile parses: ", error.what()));
+  }
+}
+
+// A list of devices, or else a way to compress.
+void ReadSetting(const std::string& text) {
+  try {
+    const std::vector<Place> places = ParsePlaces(text);
+    Require(ParsePlaces(Join(places, ",")) == places,
+            "printed places read back the same");
+  } catch (const Error&) {
+    const Compression compression = ParseCompression(text);
+    const Compression again = ParseCompression(ToString(compression));
+    Require(again.kind == compression.kind &&
+                again.fraction == compression.fraction,
+            "a printed compression reads back the same");
+  }
+}
+
+}  // namespace
+
+const std::vector<Target>& Targets() {
+  static const std::vector<Target> targets = {
+      {"text", TextSeeds,
+       [](const std::string& text) { UseProgram(ParseWithPosition(text)); },
+       WithAnotherInteger},
+      {"onnx", OnnxSeeds,
+       [](const std::string& bytes) {
+         UseProgram(ImportOnnx(AsFile(bytes), Ops()));
+       },
+       WithAnotherField},
+      {"npy", [] { return DataFiles(".npy"); }, ReadTensorFile},
+      {"npz", NpzSeeds, ReadTensorFile},
+      {"idx", IdxSeeds, ReadTensorFile},
+      {"safetensors", [] { return DataFiles(".safetensors"); }, ReadCheckpoint},
+      {"profile", ProfileSeeds, ReadProfile, WithAnotherInteger},
+      {"settings",
+       [] {
+         return Inputs{"cpu:0-3", "cuda:0,0,sim", "topk:0.25", "bfloat16"};
+       },
+       ReadSetting, WithAnotherInteger},
+  };
+  return targets;
+}
+
+bool Check(const Target& target, const std::string& input) {
+  try {
+    target.read(input);
+    return true;
+  } catch (const Error& error) {
+    // kFailed is what another library's exception would have become.
+    const std::string message = error.what();
+    Require(error.code() != ErrorCode::kFailed,
+            "the input is blamed: " + message);
+    Require(!message.empty() && message == Escaped(message),
+            "a message is one plain line: " + Escaped(message));
+    return false;
+  }
+}
+
+}  // namespace weft::fuzz
