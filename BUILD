@@ -39,10 +39,10 @@ weft_library(
 # The same as a shared library. Its number changes only if the C API's ABI does.
 weft_binary(
     name = "libweft.so.0",
-    additional_linker_inputs = ["//tools/packaging:exports.lds"],
+    additional_linker_inputs = ["//tools/packaging:libweft.lds"],
     linkopts = [
         "-Wl,-soname,libweft.so.0",
-        "-Wl,--version-script=$(location //tools/packaging:exports.lds)",
+        "-Wl,--version-script=$(location //tools/packaging:libweft.lds)",
         "-Wl,--undefined-glob=*weft*",  # Nothing here refers to the API.
         "-Wl,--no-undefined",
     ],

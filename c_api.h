@@ -6,7 +6,9 @@
 // caller's to free, in any order: a handle keeps alive what it needs. Freeing
 // null does nothing. Strings and arrays are borrowed only for the call.
 //
-// Any number of threads may use a handle at once, until one frees it.
+// Any number of threads may use a handle at once, until one frees it. DLPack's
+// deleters are called only from the functions that free handles, and from the
+// deleters of exported tensors, so never on a thread of weft's.
 
 #ifndef WEFT_C_API_H_
 #define WEFT_C_API_H_
@@ -70,12 +72,20 @@ weft_status weft_tensor_borrow(weft_dtype dtype, const int64_t* shape,
                                weft_tensor** tensor);
 
 // Neither copies. On success, the first takes over the calling of `managed`'s
-// deleter, on any thread, and the second leaves that to the caller.
+// deleter, and the second leaves that to the caller. What was borrowed or came
+// as read-only goes out as read-only.
 struct DLManagedTensorVersioned;
 weft_status weft_tensor_from_dlpack(struct DLManagedTensorVersioned* managed,
                                     weft_tensor** tensor);
 weft_status weft_tensor_to_dlpack(const weft_tensor* tensor,
                                   struct DLManagedTensorVersioned** managed);
+
+// The same for libraries that predate DLPack 1.0, which cannot say read-only.
+struct DLManagedTensor;
+weft_status weft_tensor_from_unversioned_dlpack(struct DLManagedTensor* managed,
+                                                weft_tensor** tensor);
+weft_status weft_tensor_to_unversioned_dlpack(const weft_tensor* tensor,
+                                              struct DLManagedTensor** managed);
 
 // The pointers last as long as the tensor. Given null, these return 0.
 weft_dtype weft_tensor_dtype(const weft_tensor* tensor);
@@ -166,7 +176,8 @@ weft_status weft_executor_run(weft_executor* executor, const weft_feed* feeds,
                               size_t num_fetches, weft_step** step);
 
 // Queues that step behind earlier ones, and returns at once. Leave the feeds'
-// elements unchanged until it has ended.
+// elements unchanged until it has ended. The scope does not know of the step
+// until it starts, so wait for it before getting or setting what it writes.
 weft_status weft_executor_start(weft_executor* executor, const weft_feed* feeds,
                                 size_t num_feeds, const char* const* fetches,
                                 size_t num_fetches, weft_step** step);
@@ -174,8 +185,11 @@ weft_status weft_executor_start(weft_executor* executor, const weft_feed* feeds,
 // Waits for the steps that are queued.
 void weft_executor_free(weft_executor* executor);
 
-// Asks the step to end with WEFT_CANCELLED, unless it has ended already.
+// Ends the step with WEFT_CANCELLED, unless it has ended already: at once if it
+// is still queued, and otherwise when its running kernels have returned.
 void weft_step_cancel(weft_step* step);
+
+int weft_step_has_ended(const weft_step* step);
 
 // Each of these waits for the step to end. The first two return its status. A
 // sparse result is made dense.

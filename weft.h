@@ -1,7 +1,7 @@
-// weft's public API. What the headers named here declare stays compatible from
-// release to release, and is all that the shared library exports besides the C
-// API. Each says what may be assumed about threads and ownership. Any other
-// header may change.
+// weft's public C++ API. What the headers named here declare stays
+// source-compatible from release to release, and is all that the shared library
+// exports besides the C API. Each says what may be assumed about threads and
+// ownership. Any other header may change.
 
 #ifndef WEFT_WEFT_H_
 #define WEFT_WEFT_H_

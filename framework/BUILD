@@ -6,11 +6,10 @@ weft_library(
         "executor_setup.cc",
         "executor_setup.h",
         "parallel_executor.cc",
-        "step_queue.cc",
-        "step_queue.h",
     ],
     hdrs = ["parallel_executor.h"],
     implementation_deps = [
+        ":step_queue",
         "//details",
         "//platform:backends",
     ],
@@ -51,5 +50,13 @@ weft_library(
     hdrs = ["dlpack.h"],
     implementation_deps = ["@weft_deps//:dlpack"],
     visibility = ["//:__subpackages__"],
+    deps = ["//framework/core"],
+)
+
+weft_library(
+    name = "step_queue",
+    srcs = ["step_queue.cc"],
+    hdrs = ["step_queue.h"],
+    visibility = ["//tests/embedding:__pkg__"],
     deps = ["//framework/core"],
 )

@@ -105,41 +105,29 @@ class ParallelExecutor::Impl {
     return fetches.empty() ? program_.outputs() : fetches;
   }
 
-  std::future<std::vector<Tensor>> RunAsync(TensorMap feeds, Names fetches,
-                                            RunOptions options) {
-    return queue_.Add([this, feeds = std::move(feeds),
-                       fetches = std::move(fetches),
-                       options = std::move(options)] {
-      return Run(feeds, OrOutputs(fetches), options);
-    });
-  }
-
   std::vector<Tensor> Run(const TensorMap& feeds, const Names& fetches,
                           const RunOptions& options) {
-    const Turn turn = TakeTurn(Patience(TimeoutOf(options), options.cancel));
-    try {
-      Step step = Together(runtime_.group(), TimeoutOf(options), [&] {
-        return std::ranges::all_of(feeds, IsDense)
-                   ? TakeStep({feeds, {}, fetches}, feeds, plan_options_,
-                              options)
-                   : TakeArrangedStep(feeds, fetches, plan_options_, options);
-      });
-      if (step.tensors.size() == step.plan->results.size()) {
-        return std::move(step.tensors);  // They are all dense.
-      }
-      return std::move(Results(step, 1)[0]);
-    } catch (...) {
-      // The caller is now free to change the feeds that were uploaded ahead.
-      runtime_.landing().owner = nullptr;
-      throw;
-    }
+    const auto turn = TakeTurn(options);
+    return RunInTurn(feeds, fetches, options);
+  }
+
+  std::future<std::vector<Tensor>> RunAsync(TensorMap feeds, Names fetches,
+                                            RunOptions options) {
+    const std::stop_token withdraw =
+        peers_ ? std::stop_token() : options.cancel;
+    return queue_.Add(
+        [this, feeds = std::move(feeds), fetches = std::move(fetches),
+         options = std::move(options)] {
+          return RunInTurn(feeds, OrOutputs(fetches), options);
+        },
+        withdraw);
   }
 
   std::vector<std::vector<Tensor>> RunPerDevice(
       std::span<const TensorMap> feeds, const Names& fetches,
       const RunOptions& options) {
     const auto timeout = TimeoutOf(options);
-    const Turn turn = TakeTurn(Patience(timeout, options.cancel));
+    const auto turn = TakeTurn(options);
     ProcessGroup* const group = runtime_.group();
     return Together(group, timeout, [&] {
       details::JoinedFeeds joined = JoinFeeds(feeds, timeout);
@@ -170,7 +158,7 @@ class ParallelExecutor::Impl {
   void BroadcastPersistents() {
     if (!peers_) return;
     const std::stop_token never;
-    const Turn turn = TakeTurn(Patience(options_.timeout, never));
+    const auto turn = TakeTurn({});
     Together(runtime_.group(), options_.timeout, [&] {
       ScopeLease lease(scope_, ScopeLease::Use::kWrite,
                        Patience(options_.timeout, never));
@@ -181,7 +169,7 @@ class ParallelExecutor::Impl {
   }
 
   uint64_t BytesSent() {
-    const Turn turn = TakeTurn([] {});
+    const StepQueue::Front turn(queue_, [] {});
     return runtime_.communicator().bytes_sent();
   }
 
@@ -191,9 +179,28 @@ class ParallelExecutor::Impl {
     std::vector<Tensor> tensors;
   };
 
-  Turn TakeTurn(FunctionRef<void()> check) {
-    queue_.WaitForEarlier(check);
-    return {turns_, check};
+  // With other processes nothing leaves the line early, or their step would be
+  // paired with this one's next. It fails in its turn, and so they hear of it.
+  StepQueue::Front TakeTurn(const RunOptions& options) {
+    if (peers_) return {queue_, [] {}};
+    return {queue_, Patience(TimeoutOf(options), options.cancel)};
+  }
+
+  std::vector<Tensor> RunInTurn(const TensorMap& feeds, const Names& fetches,
+                                const RunOptions& options) try {
+    Step step = Together(runtime_.group(), TimeoutOf(options), [&] {
+      return std::ranges::all_of(feeds, IsDense)
+                 ? TakeStep({feeds, {}, fetches}, feeds, plan_options_, options)
+                 : TakeArrangedStep(feeds, fetches, plan_options_, options);
+    });
+    if (step.tensors.size() == step.plan->results.size()) {
+      return std::move(step.tensors);  // They are all dense.
+    }
+    return std::move(Results(step, 1)[0]);
+  } catch (...) {
+    // The caller is now free to change the feeds that were uploaded ahead.
+    runtime_.landing().owner = nullptr;
+    throw;
   }
 
   std::chrono::duration<double> TimeoutOf(const RunOptions& options) const {
@@ -329,7 +336,6 @@ class ParallelExecutor::Impl {
   const std::unique_ptr<details::CompressedGradients> compressed_;
   const details::PlanOptions plan_options_;
 
-  Turn::Turns turns_;
   details::Runtime runtime_;
   details::PlanCache cache_;
   details::Recorder recorder_;

@@ -152,9 +152,12 @@ class ParallelExecutor {
 
   // Queues that step behind those asked for earlier, and returns at once. The
   // future has its results or its Error, and a failure does not stop the steps
-  // behind it. The timeout starts, and a cancellation is noticed, when its turn
-  // comes. Until the future is ready, leave alone the feeds' elements and what
-  // `options` points to.
+  // behind it. Its timeout starts when its turn comes, and with other processes
+  // only then is a cancellation noticed.
+  //
+  // Until the future is ready, leave alone the feeds' elements, what `options`
+  // points to, and any process group. The Scope does not know of the step until
+  // it starts, so Scope::Get(), Set() and other executors may come before it.
   std::future<std::vector<Tensor>> RunAsync(
       TensorMap feeds, std::vector<std::string> fetches = {},
       RunOptions options = {});

@@ -22,6 +22,8 @@ weft_library(
     ],
 )
 
+exports_files(["version.h"])
+
 weft_library(
     name = "version",
     hdrs = ["version.h"],

@@ -38,9 +38,10 @@ jobs:
       - run: .ci/run
       - run: tools/package dist
       - run: tools/check_package dist
+      - run: tar -C dist -cf dist/conda-channel.tar conda
       - uses: softprops/action-gh-release@v2
         with:
           draft: true
           files: |
             dist/*.tar.xz
-            dist/conda/*/*.conda
+            dist/conda-channel.tar

@@ -5,8 +5,6 @@ usage: python train.py [PATH/TO/libweft.so.0]
 
 import sys
 
-import numpy as np
-
 from weft_ctypes import Weft, WeftError
 
 MODEL = """weft 1
@@ -20,6 +18,8 @@ RATE = 0.1
 
 def main() -> None:
     weft = Weft(*sys.argv[1:])
+    import numpy as np  # Only now; see weft_ctypes.
+
     x = np.random.default_rng(1).normal(size=(250, 3)).astype(np.float32)
     y = x @ np.array([[1], [2], [3]], np.float32)
 

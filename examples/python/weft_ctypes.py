@@ -1,15 +1,19 @@
 """A small binding of weft's C API. NumPy arrays cross it by DLPack, with no copy.
 
-Needs NumPy 2.1 or later.
+Needs NumPy 2.1 or later. Make a Weft before importing it: NumPy loads the system's
+C++ runtime, which may be too old for weft.
 """
+
+from __future__ import annotations
 
 import ctypes
 import weakref
 from collections.abc import Mapping
 from ctypes import byref, c_char_p, c_double, c_int64, c_size_t, c_void_p
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 # The names that DLPack gives a capsule before and after its tensor is taken.
 FRESH = b"dltensor_versioned"
@@ -99,6 +103,8 @@ class Weft:
         return tensor
 
     def array(self, tensor: Handle) -> np.ndarray:
+        import numpy as np
+
         managed = c_void_p()
         self.call("tensor_to_dlpack", tensor, byref(managed))
         return np.from_dlpack(Exported(managed))

@@ -12,6 +12,7 @@ weft_library(
         "//framework/io",
         "//framework/training",
         "//operators",
+        "@weft_deps//:dlpack",
     ],
     visibility = ["//:__pkg__"],
     deps = ["//:c_header"],

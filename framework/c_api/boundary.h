@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <functional>
 #include <span>
 #include <string_view>
@@ -18,6 +19,7 @@
 // NOLINTBEGIN(readability-identifier-naming): the C header names them.
 struct weft_tensor {
   weft::Tensor value;
+  bool read_only = false;
 };
 
 struct weft_program {
@@ -49,21 +51,24 @@ std::span<const T> Array(const T* items, size_t count, std::string_view name) {
 
 TensorMap FeedsOf(const weft_feed* feeds, size_t count);
 
-// A caller from a later release may have more fields, but must not use them.
+// A caller from an earlier release has fewer fields, and no fewer than those of
+// `first_size`. One from a later release has more, but must not use them.
 template <typename Options>
-Options OptionsOf(const Options* options) {
-  if (options == nullptr) return {};
-  if (options->size < sizeof(Options)) {
+Options OptionsOf(const Options* given, size_t first_size) {
+  Options options = {};
+  if (given == nullptr) return options;
+  if (given->size < first_size) {
     Fail(ErrorCode::kInvalidArgument,
-         "the options' size must be that of their struct, ", sizeof(Options),
-         ", not ", options->size);
+         "the options' size must be that of their struct, not ", given->size);
   }
-  const std::span bytes(reinterpret_cast<const char*>(options), options->size);
-  if (std::ranges::any_of(bytes.subspan(sizeof(Options)), std::identity())) {
+  const std::span bytes(reinterpret_cast<const char*>(given), given->size);
+  const size_t known = std::min(bytes.size(), sizeof(Options));
+  if (std::ranges::any_of(bytes.subspan(known), std::identity())) {
     Fail(ErrorCode::kUnsupported, "an option needs a newer weft than ",
          WEFT_VERSION);
   }
-  return *options;
+  std::memcpy(&options, given, known);
+  return options;
 }
 
 }  // namespace weft::c_api

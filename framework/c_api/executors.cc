@@ -1,4 +1,5 @@
 #include <chrono>
+#include <cstddef>
 #include <future>
 #include <memory>
 #include <stop_token>
@@ -23,11 +24,19 @@ struct weft_executor {
 struct weft_step {
   std::shared_future<std::vector<weft::Tensor>> results;
   std::stop_source stop;
+
+  // So that their deleters run on the thread that frees this. On weft's, one
+  // could need a lock that the waiting caller holds, such as Python's.
+  weft::TensorMap feeds;
 };
 // NOLINTEND(readability-identifier-naming)
 
 namespace weft::c_api {
 namespace {
+
+// Of the options in the first release.
+constexpr size_t kFirstSize =
+    offsetof(weft_executor_options, timeout_seconds) + sizeof(double);
 
 ReduceStrategy StrategyNamed(std::string_view name) {
   if (name == "all_reduce") return ReduceStrategy::kAllReduce;
@@ -97,7 +106,7 @@ weft_status weft_executor_create(const weft_program* program, weft_scope* scope,
     weft_executor*& result = Result(executor);
     const std::shared_ptr<Scope>& shared = Required(scope, "the scope")->value;
     ParallelExecutor opened(Required(program, "the program")->value, *shared,
-                            Converted(OptionsOf(options)));
+                            Converted(OptionsOf(options, kFirstSize)));
     result = new weft_executor{shared, std::move(opened)};
   });
 }
@@ -122,10 +131,10 @@ weft_status weft_executor_start(weft_executor* executor, const weft_feed* feeds,
   return Guard([&] {
     weft_step*& result = Result(step);
     auto queued = std::make_unique<weft_step>();
+    queued->feeds = FeedsOf(feeds, num_feeds);
     queued->results =
         Required(executor, "the executor")
-            ->value.RunAsync(FeedsOf(feeds, num_feeds),
-                             FetchesOf(fetches, num_fetches),
+            ->value.RunAsync(queued->feeds, FetchesOf(fetches, num_fetches),
                              {.cancel = queued->stop.get_token()});
     result = queued.release();
   });
@@ -135,6 +144,11 @@ void weft_executor_free(weft_executor* executor) { delete executor; }
 
 void weft_step_cancel(weft_step* step) {
   if (step) step->stop.request_stop();
+}
+
+int weft_step_has_ended(const weft_step* step) {
+  return step && step->results.wait_for(std::chrono::seconds(0)) ==
+                     std::future_status::ready;
 }
 
 weft_status weft_step_wait(const weft_step* step) {

@@ -1,3 +1,4 @@
+#include <cstddef>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -10,6 +11,10 @@
 
 namespace weft::c_api {
 namespace {
+
+// Of the options in the first release.
+constexpr size_t kFirstSize =
+    offsetof(weft_training_options, learning_rate) + sizeof(double);
 
 Optimizer OptimizerNamed(std::string_view name) {
   for (const Optimizer kind : {Optimizer::kSgd, Optimizer::kMomentum,
@@ -75,7 +80,7 @@ weft_status weft_program_make_training(const weft_program* model,
     weft_program*& result = Result(training);
     Training made = MakeTraining(Required(model, "the model")->value,
                                  BuiltinOps(), FeedsOf(examples, num_examples),
-                                 Converted(OptionsOf(options)));
+                                 Converted(OptionsOf(options, kFirstSize)));
     auto step = std::make_unique<weft_program>(std::move(made.program));
     if (evaluation) *evaluation = new weft_program{std::move(made.evaluation)};
     result = step.release();

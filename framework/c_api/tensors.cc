@@ -1,3 +1,5 @@
+#include <dlpack/dlpack.h>
+
 #include <cstdint>
 #include <optional>
 
@@ -21,8 +23,10 @@ weft_status weft_tensor_borrow(weft_dtype dtype, const int64_t* shape,
     if (reinterpret_cast<uintptr_t>(data) % SizeOf(*type) != 0) {
       Fail(ErrorCode::kInvalidArgument, "the data is not aligned for ", *type);
     }
-    result = new weft_tensor{Tensor::Borrow(
-        {*type, {sizes.begin(), sizes.end()}}, const_cast<void*>(data))};
+    result =
+        new weft_tensor{Tensor::Borrow({*type, {sizes.begin(), sizes.end()}},
+                                       const_cast<void*>(data)),
+                        /*read_only=*/true};
   });
 }
 
@@ -32,6 +36,7 @@ weft_status weft_tensor_from_dlpack(DLManagedTensorVersioned* managed,
     weft_tensor*& result = Result(tensor);
     // `new` allocates first, so nothing fails once `managed` has been taken.
     result = new weft_tensor{FromDLPack(managed)};
+    result->read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
   });
 }
 
@@ -40,6 +45,27 @@ weft_status weft_tensor_to_dlpack(const weft_tensor* tensor,
   return Guard([&] {
     DLManagedTensorVersioned*& result = Result(managed);
     result = ToDLPack(Required(tensor, "the tensor")->value);
+    if (tensor->read_only) result->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
+  });
+}
+
+weft_status weft_tensor_from_unversioned_dlpack(DLManagedTensor* managed,
+                                                weft_tensor** tensor) {
+  return Guard([&] {
+    weft_tensor*& result = Result(tensor);
+    result = new weft_tensor{FromDLPack(managed)};
+  });
+}
+
+weft_status weft_tensor_to_unversioned_dlpack(const weft_tensor* tensor,
+                                              DLManagedTensor** managed) {
+  return Guard([&] {
+    DLManagedTensor*& result = Result(managed);
+    if (Required(tensor, "the tensor")->read_only) {
+      Fail(ErrorCode::kUnsupported,
+           "the tensor is read-only, which unversioned DLPack cannot say");
+    }
+    result = ToUnversionedDLPack(tensor->value);
   });
 }
 

@@ -19,21 +19,35 @@ struct Replica {
   bool current = false;
 };
 
+// One that stays as it is until the next writer has its turn.
+struct CurrentCopy {
+  Tensor Read() const {
+    if (host) return host->Clone();
+    Tensor value(type);
+    if (value.size() > 0) {
+      replica->device->Download(value.data(), replica->buffer.data(),
+                                type.bytes());
+    }
+    return value;
+  }
+
+  TensorType type;
+  std::optional<Tensor> host;
+  const Replica* replica = nullptr;
+};
+
 // The host's copy or a replica is current, unless another process has it.
 struct Variable {
   bool IsHere() const {
     return host || std::ranges::any_of(replicas, &Replica::current);
   }
 
-  Tensor Read() const {
-    if (host) return host->Clone();
-    const Replica& source = *std::ranges::find_if(replicas, &Replica::current);
-    Tensor value(type);
-    if (value.size() > 0) {
-      source.device->Download(value.data(), source.buffer.data(), type.bytes());
-    }
-    return value;
+  CurrentCopy Current() const {
+    if (host) return {type, host};
+    return {type, {}, &*std::ranges::find_if(replicas, &Replica::current)};
   }
+
+  Tensor Read() const { return Current().Read(); }
 
   std::list<Replica>::iterator Find(const Device* device) {
     return std::ranges::find_if(replicas, [device](const Replica& replica) {
@@ -104,7 +118,10 @@ std::vector<std::string> Scope::Names() const {
 }
 
 Tensor Scope::Get(std::string_view name) const {
-  return ScopeLease(*this, ScopeLease::Use::kRead).Get(name);
+  ScopeLease lease(*this, ScopeLease::Use::kRead);
+  const CurrentCopy copy = state_->FindHere(name).Current();
+  lease.AdmitReaders();
+  return copy.Read();
 }
 
 void Scope::Set(std::string_view name, const Tensor& value) {

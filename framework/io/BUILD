@@ -133,7 +133,10 @@ weft_library(
         "text_syntax.h",
         "utf8.h",
     ],
-    hdrs = ["text_format.h"],
+    hdrs = [
+        "text_format.h",
+        "text_parser.h",
+    ],
     deps = ["//framework/core"],
 )
 

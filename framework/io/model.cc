@@ -6,7 +6,7 @@
 
 #include "weft/framework/io/file.h"
 #include "weft/framework/io/onnx.h"
-#include "weft/framework/io/text_format.h"
+#include "weft/framework/io/text_parser.h"
 #include "weft/platform/error.h"
 
 namespace weft {
@@ -28,9 +28,7 @@ Program LoadProgram(const std::string& path, const OpRegistry& ops) {
       Fail(ErrorCode::kInvalidArgument,
            "a model's name must end in .onnx or .weft");
     }
-    Program program = ParseProgram(io::ReadFile(path));
-    ops.CheckKnows(program);
-    return program;
+    return io::ParseKnownOps(io::ReadFile(path), ops);
   } catch (...) {
     RethrowWithContext(Quoted(path));
   }

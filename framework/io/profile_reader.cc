@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -40,7 +41,7 @@ struct Slice {
 // judges nothing but syntax: the file may yet prove to be another tool's.
 class Scanner final : public nlohmann::json_sax<Json> {
  public:
-  explicit Scanner(const std::string& text) : size_(text.size()) {
+  explicit Scanner(const std::string& text) : text_(text) {
     Json::sax_parse(text, this);
   }
 
@@ -91,9 +92,13 @@ class Scanner final : public nlohmann::json_sax<Json> {
 
   bool parse_error(size_t position, const std::string& /*token*/,
                    const Json::exception& /*error*/) override {
-    if (size_ == 0) Refuse("it is empty");
-    if (position > size_ && depth_ > 0) Refuse("it is cut short");
-    Refuse("it is not valid JSON at byte ", position);
+    if (text_.empty()) Refuse("it is empty");
+    if (position > text_.size() && depth_ > 0) Refuse("it is cut short");
+    // `position` counts the offending byte.
+    const std::string_view before = text_.substr(0, position - 1);
+    Refuse("it is not valid JSON at line ",
+           std::ranges::count(before, '\n') + 1, ", column ",
+           before.size() - before.rfind('\n'));
   }
 
  private:
@@ -166,7 +171,7 @@ class Scanner final : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  const size_t size_;
+  const std::string_view text_;
   int64_t depth_ = 0;
   Section section_ = Section::kOther;
   std::string key_;

@@ -2,6 +2,8 @@
 // reserved: what follows a statement's first word tells whether it is a
 // keyword.
 
+#include "weft/framework/io/text_parser.h"
+
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -65,7 +67,8 @@ std::errc ParseAll(std::string_view text, ShortFloat<kExponentBits>& value) {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : lexer_(text) {}
+  explicit Parser(std::string_view text, const OpRegistry* ops = nullptr)
+      : lexer_(text), ops_(ops) {}
 
   Program Parse() && {
     SkipLineEnds();
@@ -75,9 +78,13 @@ class Parser {
         Expected("the end of the line");
       }
       SkipLineEnds();
-      if (Sees(Kind::kTextEnd)) return std::move(program_);
+      if (Sees(Kind::kTextEnd)) break;
       ParseStatement();
     }
+    if (first_unknown_op_) {
+      Blame(*first_unknown_op_, [this] { ops_->CheckKnows(program_); });
+    }
+    return std::move(program_);
   }
 
  private:
@@ -149,14 +156,18 @@ class Parser {
 
   void ParseOp(const Token& first) {
     Op op;
+    size_t type_offset = first.offset;
     if (Sees("(")) {
       op.type = first.text;
     } else {
       op.outputs.push_back(AsVariable(first));
       while (Accept(",")) op.outputs.push_back(ParseVariable());
       Expect("=");
+      type_offset = Here();
       op.type = TakeName("an op's type").text;
     }
+    if (ops_ && !first_unknown_op_ && !ops_->Find(op.type))
+      first_unknown_op_ = type_offset;
     ParseList("(", ")", [&] { op.inputs.push_back(ParseVariable()); });
     if (Sees("{")) ParseList("{", "}", [&] { ParseAttribute(op.attributes); });
     while (true) {
@@ -374,11 +385,17 @@ class Parser {
   }
 
   io::Lexer lexer_;
+  const OpRegistry* ops_;
+  std::optional<size_t> first_unknown_op_;  // Its offset.
   Program program_;
 };
 
 }  // namespace
 
 Program ParseProgram(std::string_view text) { return Parser(text).Parse(); }
+
+Program io::ParseKnownOps(std::string_view text, const OpRegistry& ops) {
+  return Parser(text, &ops).Parse();
+}
 
 }  // namespace weft

@@ -22,6 +22,7 @@ weft_test(
     deps = [
         ":plain_communicator",
         "//:weft",
+        "//framework:step_queue",
         "//platform/cpu:host_memory",
         "//tests/integration:known_faults",
         "//tests/support:thread_group",

@@ -1,5 +1,6 @@
 #include "weft/c_api.h"
 
+#include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -129,6 +130,41 @@ TEST_F(CApiTest, TrainsAndEvaluatesOnOneScope) {
   }
   EXPECT_THAT(losses, ElementsAre(FloatEq(1), FloatEq(6.625)));
   for (weft_program* program : programs) weft_program_free(program);
+}
+
+TEST_F(CApiTest, DLPackKeepsWhatIsReadOnlyAndDeletesOnTheCallersThread) {
+  DLManagedTensorVersioned* managed = nullptr;
+  ASSERT_EQ(weft_tensor_to_dlpack(feed_.tensor, &managed), WEFT_OK);
+  EXPECT_EQ(managed->flags, DLPACK_FLAG_BITMASK_READ_ONLY);
+  static const auto kDeleter = managed->deleter;
+  static std::thread::id deleted_on;
+  deleted_on = {};
+  managed->deleter = [](DLManagedTensorVersioned* self) {
+    deleted_on = std::this_thread::get_id();
+    kDeleter(self);
+  };
+  weft_tensor* x = nullptr;
+  ASSERT_EQ(weft_tensor_from_dlpack(managed, &x), WEFT_OK);
+  DLManagedTensor* unversioned = nullptr;
+  ExpectFailure(weft_tensor_to_unversioned_dlpack(x, &unversioned),
+                WEFT_UNSUPPORTED, "read-only");
+
+  const weft_feed feed = {"x", x};
+  weft_step* step = nullptr;
+  ASSERT_EQ(weft_executor_start(executor_, &feed, 1, nullptr, 0, &step),
+            WEFT_OK);
+  weft_tensor_free(x);
+  weft_tensor* y = nullptr;
+  ASSERT_EQ(weft_step_result(step, 0, &y), WEFT_OK);
+  EXPECT_TRUE(weft_step_has_ended(step));
+  EXPECT_EQ(deleted_on, std::thread::id());
+  weft_step_free(step);
+  EXPECT_EQ(deleted_on, std::this_thread::get_id());
+
+  ASSERT_EQ(weft_tensor_to_unversioned_dlpack(y, &unversioned), WEFT_OK);
+  weft_tensor_free(y);
+  ASSERT_EQ(weft_tensor_from_unversioned_dlpack(unversioned, &y), WEFT_OK);
+  EXPECT_THAT(Take(y), ElementsAre(12, 34));
 }
 
 TEST_F(CApiTest, CancelsAStepThatIsStillQueued) {

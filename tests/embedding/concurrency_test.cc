@@ -3,7 +3,9 @@
 #include <future>
 #include <stop_token>
 
+#include "weft/framework/step_queue.h"
 #include "weft/tests/integration/known_faults.h"
+#include "weft/tests/support/processes.h"
 
 namespace weft::known_faults {
 namespace {
@@ -89,10 +91,16 @@ TEST_P(ConcurrencyTest, AQueuedStepFailsOrIsCancelledAlone) {
   const std::shared_future misfed = executor.RunAsync({}).share();
   Future last = executor.RunAsync(Digit(3));
   stop.request_stop();
+  // While the first step is still held up.
+  EXPECT_THAT([&] { cancelled.get(); },
+              ThrowsError(kCancelled, "waiting for another step"));
+  EXPECT_THAT(
+      [&] {
+        executor.RunAsync(Digit(4), {}, {.cancel = stop.get_token()}).get();
+      },
+      ThrowsError(kCancelled, "waiting for another step"));
   open_ = true;
   EXPECT_THAT(last.get(), ElementsAre(Scalar(13)));
-  EXPECT_THAT([&] { cancelled.get(); },
-              ThrowsError(kCancelled, "no persistent variable was changed"));
   EXPECT_THAT([&] { misfed.get(); }, ThrowsError(kInvalidArgument, "not fed"));
 }
 
@@ -173,6 +181,55 @@ TEST_P(ConcurrencyTest, EvaluationsBesideALoopOfTrainingSeeWholeSteps) {
   };
   const std::jthread second(evaluate);
   evaluate();
+}
+
+TEST(StepQueue, ALaterStepDoesNotOvertakeACallerThatWaits) {
+  StepQueue queue;
+  std::string order;
+  std::atomic<bool> waiting = false;
+  const auto append = [&](char name) {
+    return queue.Add(
+        [&, name] {
+          EXPECT_TRUE(Eventually([&] { return waiting.load(); }));
+          order += name;
+          return std::vector<Tensor>();
+        },
+        {});
+  };
+  std::optional<StepQueue::Front> first(std::in_place, queue, [] {});
+  append('a');
+  const std::jthread caller([&] {
+    const StepQueue::Front front(queue, [&] { waiting = true; });
+    order += 'b';
+  });
+  ASSERT_TRUE(Eventually([&] { return waiting.load(); }));
+  const Future last = append('c');
+  first.reset();
+  last.wait();
+  EXPECT_EQ(order, "abc");
+}
+
+TEST(QueuedSteps, StayInStepWhenOneProcessCancelsOneThatWaits) {
+  OnProcesses(2, [](const std::shared_ptr<ProcessGroup>& group) {
+    ExecutorOptions options = OptionsFor(Backend::kCpu, 1);
+    options.processes = group;
+    // So that the others are still waiting behind the first step.
+    options.ops = WithProbe([](int64_t, float digit) {
+      if (digit == 1) std::this_thread::sleep_for(100ms);
+    });
+    Scope scope;
+    ParallelExecutor executor(Appender(), scope, options);
+    const std::stop_source stop;
+    if (group->rank() == 0) stop.request_stop();
+    const RunOptions cancelled = {.cancel = stop.get_token()};
+    executor.RunAsync(Digit(1), {"seen"});
+    const std::shared_future queued =
+        executor.RunAsync(Digit(2), {"seen"}, cancelled).share();
+    EXPECT_THAT([&] { executor.Run(Digit(3), {"seen"}, cancelled); },
+                ThrowsError(kCancelled, "rank 0"));
+    EXPECT_THAT([&] { queued.get(); }, ThrowsError(kCancelled, "rank 0"));
+    EXPECT_THAT(executor.Run(Digit(4), {"seen"}), ElementsAre(Scalar(4)));
+  });
 }
 
 }  // namespace

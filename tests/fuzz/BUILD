@@ -18,6 +18,8 @@ weft_library(
     ],
     implementation_deps = [
         "//:weft",
+        "//tools/cli:flags",
+        "@weft_deps//:gflags",
         "@weft_deps//:onnx",
         "@weft_deps//:zlib",
         "@weft_onnx_tests//:data",

@@ -5,10 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <ranges>
 #include <stdexcept>
 
+#include "gflags/gflags.h"
 #include "weft/tests/fuzz/files.h"
 #include "weft/tests/fuzz/onnx_inputs.h"
+#include "weft/tools/cli/flags.h"
+#include "weft/tools/cli/names.h"
 #include "weft/weft.h"
 
 namespace weft::fuzz {
@@ -200,6 +204,27 @@ void ReadSetting(const std::string& text) {
   }
 }
 
+// The command's words, with spaces between them.
+void ReadFlags(const std::string& line) {
+  static const Program model = ParseProgram(R"(weft 1
+      input x: bool[n, "n,m"]
+      input "x,y:0": bool[]
+      input y: bool[])");
+  std::vector<std::string> words;
+  for (const auto word : std::views::split(line, ' ')) {
+    words.emplace_back(word.begin(), word.end());
+  }
+  const gflags::FlagSaver restores_them;
+  cli::ParseFlags("plan", cli::StudyFlags(), words);
+  for (const char* flag : {"feed", "fetch", "split", "dim"}) {
+    const std::string list = cli::ValueOf(flag);
+    const std::string joined = Join(cli::SplitNames(flag, list, model), ",");
+    Require(list.find('\\') != std::string::npos || list == joined ||
+                list == joined + ',',
+            "splitting a list loses nothing");
+  }
+}
+
 }  // namespace
 
 const std::vector<Target>& Targets() {
@@ -222,6 +247,13 @@ const std::vector<Target>& Targets() {
          return Inputs{"cpu:0-3", "cuda:0,0,sim", "topk:0.25", "bfloat16"};
        },
        ReadSetting, WithAnotherInteger},
+      {"flags",
+       [] {
+         return Inputs{
+             "m.onnx --feed x=a.npy,x,y:0=b --lr=0.1 --tf32 --batch 8",
+             R"(--fetch y,x --fetch x\,y --no-inference --dim n,m=3 --split x:1)"};
+       },
+       ReadFlags, WithAnotherInteger},
   };
   return targets;
 }

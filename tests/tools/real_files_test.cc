@@ -87,6 +87,8 @@ TEST_F(RealFilesTest, TextThatOnlyLooksRightIsRefusedWhereItIsWrong) {
   expect("weft 1\ninput caf\xe9: bool[]",
          "line 2, column 10: this is not UTF-8");
   expect({"\xff\xfew\0e\0", 6}, "UTF-16; save it as UTF-8");
+  expect("weft 1\na = Rellu()\nb = Foo()",
+         "line 2, column 5: unsupported ops: 'Foo', 'Rellu'");
   expect("weft 1\na = Neg(b)\nb = Neg(a)",
          "line 2, column 1: Neg (writing 'a') reads 'b', which nothing has "
          "written");
@@ -175,7 +177,7 @@ TEST_F(RealFilesTest, WrongDataIsRefusedWithItsCause) {
   };
   expect(NpyHeader("<i8", {2}) + Bytes<int64_t>({1, 1}),
          "holds int64[2], but the feeds and the output call for labels of "
-         "shape [3]");
+         "shape [3]; it has 2 rows, and the feeds have 3");
   expect(NpyHeader("<i8", {3}) + Bytes<int64_t>({1, 2, 0}),
          "classes are 0 to 1");
   expect(NpyHeader("<f4", {3}) + Bytes<float>({1, 0.5, 0}), "0.5");
@@ -216,6 +218,11 @@ TEST_F(RealFilesTest, WrongModelsAreRefusedWithTheirCause) {
     ExpectRefusal("plan " + name.substr(0, name.find(".data")),
                   "Git LFS pointer");
   }
+}
+
+TEST_F(RealFilesTest, ADamagedProfileIsRefusedWhereItIsWrong) {
+  Write("p.json", "{\"a\": 1,\n ?}");
+  ExpectRefusal("report p.json", "not valid JSON at line 2, column 2");
 }
 
 TEST_F(RealFilesTest, WhatIsBeyondALimitIsRefusedAtOnce) {

@@ -19,6 +19,23 @@ weft_library(
 )
 
 weft_library(
+    name = "flags",
+    srcs = [
+        "flags.cc",
+        "names.cc",
+    ],
+    hdrs = [
+        "flags.h",
+        "names.h",
+    ],
+    visibility = ["//tests/fuzz:__pkg__"],
+    deps = [
+        "//framework/core",
+        "@weft_deps//:gflags",
+    ],
+)
+
+weft_library(
     name = "dataset",
     srcs = DATASET,
     hdrs = ["dataset.h"],
@@ -42,12 +59,15 @@ weft_library(
             "console.cc",
             "console.h",
             "dataset.h",
+            "flags.*",
+            "names.*",
             "processor_check.cc",
         ],
     ),
     deps = [
         ":console",
         ":dataset",
+        ":flags",
         "//framework:parallel_executor",
         "//framework:verify",
         "//framework/core",

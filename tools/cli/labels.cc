@@ -76,6 +76,14 @@ std::string Hint(const Shape& stored, const Expected& expected) {
     return "; cross_entropy takes one class for each position, and --loss mse "
            "or bce a target for each score";
   }
+  if (const std::optional<int> axis = expected.batch_axis) {
+    std::vector<Dim> dims(expected.shape.begin(), expected.shape.end());
+    dims[*axis] = "";
+    if (const std::optional<Shape> shape = Conform(stored, dims)) {
+      return StrCat("; it has ", (*shape)[*axis], " rows, and the feeds have ",
+                    expected.shape[*axis]);
+    }
+  }
   // Axis 0 is tried last, since it is mostly the rows.
   for (size_t axis = expected.output.size(); axis-- > 0;) {
     Shape positions = expected.output;

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from dependencies import Environment, Package
+from isolation import isolate
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -17,9 +18,10 @@ TOOLS = Path(sys.executable).parent
 BINARIES = {"bin/weft": "tools/weft", "lib/libweft.so.0": "libweft.so.0"}
 
 NOTICE = """\
-weft is under the licence in LICENSE. It includes the following, unchanged, each under
-the licence in the folder of its name. The source of each conda-forge package is named
-in its recipe, which is part of that package.
+weft is under the licence in LICENSE. It includes the following, each under the licence
+in the folder of its name. Libraries named libweft_* have had their file and symbols
+renamed, and are otherwise unchanged. The source of each conda-forge package is named in
+its recipe, which is part of that package.
 
 """
 
@@ -136,6 +138,10 @@ def make_archive(
     libraries = environment.libraries_of(built / source for source in BINARIES.values())
     for library in libraries:
         copy(library, tree / "lib/weft" / library.name)  # Each looks beside itself.
+    nm = next(environment.prefix.glob("bin/*-linux-gnu-nm"))
+    isolate(
+        tree / "lib/weft", [tree / each for each in BINARIES], nm, TOOLS / "patchelf"
+    )
     add_licenses(
         tree, environment.owners_of(libraries) + environment.header_only(), toolkit
     )

@@ -1,6 +1,45 @@
 /* The symbols that libweft.so exports. `tools/lint --fix --only exports` writes
-   this from the public headers. A line that goes away breaks programs. */
-{
+   this from the public headers. A line that goes away breaks programs.
+
+   Those of C++ have the release for their version, so that a program built for
+   another fails to start, and does not misread a struct. */
+WEFT_C {
+  global:
+    weft_error_changed_state;
+    weft_error_message;
+    weft_executor_create;
+    weft_executor_free;
+    weft_executor_run;
+    weft_executor_start;
+    weft_program_free;
+    weft_program_input;
+    weft_program_load;
+    weft_program_make_training;
+    weft_program_output;
+    weft_program_parse;
+    weft_program_persistent;
+    weft_scope_create;
+    weft_scope_free;
+    weft_scope_get;
+    weft_scope_set;
+    weft_step_cancel;
+    weft_step_free;
+    weft_step_has_ended;
+    weft_step_result;
+    weft_step_wait;
+    weft_tensor_borrow;
+    weft_tensor_data;
+    weft_tensor_dtype;
+    weft_tensor_free;
+    weft_tensor_from_dlpack;
+    weft_tensor_from_unversioned_dlpack;
+    weft_tensor_rank;
+    weft_tensor_shape;
+    weft_tensor_to_dlpack;
+    weft_tensor_to_unversioned_dlpack;
+    weft_version;
+};
+WEFT_CXX_@VERSION@ {
   global:
     /* weft::AddGradients */
     _ZN4weft12AddGradientsERNS_7ProgramERKNS_10OpRegistryERKSt3mapINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEENS_6TensorESt4lessIvESaISt4pairIKSB_SC_EEERSG_RKSt6vectorISB_SaISB_EE;
@@ -291,36 +330,6 @@
     _ZN4weft15WithRandomStateENS_7ProgramERKNS_10OpRegistryEm;
     /* weft::WithRunningStatistics */
     _ZN4weft21WithRunningStatisticsERKNS_7ProgramE;
-    weft_error_changed_state;
-    weft_error_message;
-    weft_executor_create;
-    weft_executor_free;
-    weft_executor_run;
-    weft_executor_start;
-    weft_program_free;
-    weft_program_input;
-    weft_program_load;
-    weft_program_make_training;
-    weft_program_output;
-    weft_program_parse;
-    weft_program_persistent;
-    weft_scope_create;
-    weft_scope_free;
-    weft_scope_get;
-    weft_scope_set;
-    weft_step_cancel;
-    weft_step_free;
-    weft_step_result;
-    weft_step_wait;
-    weft_tensor_borrow;
-    weft_tensor_data;
-    weft_tensor_dtype;
-    weft_tensor_free;
-    weft_tensor_from_dlpack;
-    weft_tensor_rank;
-    weft_tensor_shape;
-    weft_tensor_to_dlpack;
-    weft_version;
   local:
     *;
 };

@@ -13,9 +13,10 @@ Node = dict[str, Any]
 
 HEADING = """\
 /* The symbols that libweft.so exports. `tools/lint --fix --only exports` writes
-   this from the public headers. A line that goes away breaks programs. */
-{
-  global:
+   this from the public headers. A line that goes away breaks programs.
+
+   Those of C++ have the release for their version, so that a program built for
+   another fails to start, and does not misread a struct. */
 """
 FUNCTIONS = {"FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl", "CXXDestructorDecl"}
 
@@ -67,16 +68,24 @@ def symbols(node: Node, scope: list[str]) -> Iterator[tuple[str, str]]:
             yield from symbols(child, path)
 
 
-def main() -> None:
-    found = {each for node in parse(sys.stdin.read()) for each in symbols(node, [])}
-    print(HEADING, end="")
+def print_version(version: str, found: list[tuple[str, str]], ending: str = "") -> None:
+    print(f"{version} {{\n  global:")
     previous = ""
-    for name, pattern in sorted(found):
+    for name, pattern in found:
         if name not in (previous, pattern):
             print(f"    /* {name} */")
         print(f"    {pattern};")
         previous = name
-    print("  local:\n    *;\n};")
+    print(f"{ending}}};")
+
+
+def main() -> None:
+    nodes = parse(sys.stdin.read())
+    found = sorted({each for node in nodes for each in symbols(node, [])})
+    print(HEADING, end="")
+    print_version("WEFT_C", [each for each in found if "::" not in each[0]])
+    cpp = [each for each in found if "::" in each[0]]
+    print_version("WEFT_CXX_@VERSION@", cpp, "  local:\n    *;\n")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ requirements:
   # Loaded at first need, if they are installed.
   run_constraints:
     - "@GPU_LIBRARIES@"
+  run_exports:
+    - weft ==@VERSION@ # The C++ ABI is each release's own.
 
 about:
   summary: A multi-device graph executor

@@ -268,9 +268,10 @@ TEST_F(TextFormatTest, LoadProgramNamesTheFile) {
   EXPECT_THAT(
       load(Write("c.weft", "weft 1\n=")),
       ThrowsError(ErrorCode::kInvalidArgument, "c.weft': line 2, column 1"));
-  EXPECT_THAT(load(Write("d.weft", "weft 1\nA()\nB()")),
-              ThrowsError(ErrorCode::kUnsupported,
-                          "d.weft': unsupported ops: 'A', 'B'"));
+  EXPECT_THAT(
+      load(Write("d.weft", "weft 1\nA()\nB()")),
+      ThrowsError(ErrorCode::kUnsupported,
+                  "d.weft': line 2, column 1: unsupported ops: 'A', 'B'"));
 }
 
 }  // namespace
