@@ -71,7 +71,11 @@ std::string Gunzip(std::string_view bytes) {
 }
 
 std::string Inflate(std::string_view bytes, size_t limit) {
-  CheckFitsInMemory("decompressing it", limit);
+  // A size beyond what deflating can achieve is damage, and is found to be so.
+  constexpr size_t kBestRatio = 1032;
+  if (limit / kBestRatio <= bytes.size()) {
+    CheckFitsInMemory("decompressing it", limit);
+  }
   return Decompress(bytes, -MAX_WBITS, limit);
 }
 

@@ -205,6 +205,7 @@ TEST(ExecutorErrorTest,
   Scope scope;
   Program program;
   program.AddInput({"x", DataType::kFloat32, {1}});
+  program.AddPersistent({"y", Floats({0})});  // Readers would not wait.
   program.AddOp({"Probe", {"x"}, {"y"}});
   program.AddOutput("y");
   const ExecutorOptions options = {.devices = ParsePlaces("cpu:0"),
