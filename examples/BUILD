@@ -1,5 +1,11 @@
-load("@rules_cc//cc:defs.bzl", "cc_test")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 load("//tests/tools:script_test.bzl", "script_test")
+
+cc_library(
+    name = "tiny",
+    hdrs = ["framework/tiny.h"],
+    deps = ["//:weft"],
+)
 
 # Each checks its own result, and is a test so that `bazel test` runs it.
 # `bazel run` shows what it prints.
@@ -7,12 +13,9 @@ load("//tests/tools:script_test.bzl", "script_test")
     cc_test(
         name = name + "_example",
         size = "small",
-        srcs = glob([
-            name + "/*.cc",
-            name + "/*.h",
-        ]),
+        srcs = glob([name + "/*.cc"]),
         copts = ["-std=c++20"],
-        deps = ["//:weft"],
+        deps = [":tiny" if name == "framework" else "//:weft"],
     )
     for name in [
         "minimal",

@@ -117,7 +117,7 @@ Managed* Export(const Tensor& tensor) {
     Tensor tensor;
     Shape shape;
     Shape strides;
-    Managed managed = {};
+    Managed managed = {.dl_tensor = {.device = {kDLCPU, 0}}};
   };
   auto* loan =
       new Loan{tensor, tensor.shape(), RowMajorStrides(tensor.shape())};

@@ -101,9 +101,7 @@ class ParallelExecutor::Impl {
     if (compressed_) compressed_->Release(lease);
   }
 
-  const Names& OrOutputs(const Names& fetches) const {
-    return fetches.empty() ? program_.outputs() : fetches;
-  }
+  const Names& outputs() const { return program_.outputs(); }
 
   std::vector<Tensor> Run(const TensorMap& feeds, const Names& fetches,
                           const RunOptions& options) {
@@ -118,7 +116,8 @@ class ParallelExecutor::Impl {
     return queue_.Add(
         [this, feeds = std::move(feeds), fetches = std::move(fetches),
          options = std::move(options)] {
-          return RunInTurn(feeds, OrOutputs(fetches), options);
+          return RunInTurn(feeds, fetches.empty() ? outputs() : fetches,
+                           options);
         },
         withdraw);
   }
@@ -363,7 +362,7 @@ std::vector<Tensor> ParallelExecutor::Run(const TensorMap& feeds,
                                           const Names& fetches,
                                           const RunOptions& options) {
   Impl& impl = Alive(impl_);
-  return impl.Run(feeds, impl.OrOutputs(fetches), options);
+  return impl.Run(feeds, fetches.empty() ? impl.outputs() : fetches, options);
 }
 
 std::future<std::vector<Tensor>> ParallelExecutor::RunAsync(
@@ -376,7 +375,8 @@ std::vector<std::vector<Tensor>> ParallelExecutor::RunPerDevice(
     const std::vector<TensorMap>& feeds, const Names& fetches,
     const RunOptions& options) {
   Impl& impl = Alive(impl_);
-  return impl.RunPerDevice(feeds, impl.OrOutputs(fetches), options);
+  return impl.RunPerDevice(feeds, fetches.empty() ? impl.outputs() : fetches,
+                           options);
 }
 
 std::pair<int64_t, int64_t> ParallelExecutor::LocalRows(int64_t rows) const {

@@ -50,8 +50,7 @@ void CheckRefusesTheImpossible(Device& device) {
 }  // namespace
 
 void CheckAllocator(const AllocatorFactory& allocator, Place place) try {
-  const std::shared_ptr<Allocator> subject =
-      allocator ? allocator(place) : nullptr;
+  std::shared_ptr<Allocator> subject = allocator ? allocator(place) : nullptr;
   if (subject == nullptr || place.backend == Backend::kSim) {
     Fail(ErrorCode::kInvalidArgument, "weft would use its own for this place");
   }

@@ -34,7 +34,7 @@ class OwnGpuAllocator final : public Allocator {
 };
 
 TEST(GpuEmbedding, TrainsInItsOwnMemoryThroughItsOwnCommunicator) {
-  const auto allocator = std::make_shared<OwnGpuAllocator>();
+  auto allocator = std::make_shared<OwnGpuAllocator>();
   const auto plain = std::make_shared<PlainCommunicator>(NewGpuStream(0), true);
   const ExecutorOptions options = {
       .devices = ParsePlaces("cuda:0,0"),

@@ -29,7 +29,7 @@ struct Foreign {
   std::array<float, 7> data = {0, 1, 2, 3, 4, 5, 6};
   std::array<int64_t, 3> shape = {2, 1, 3};
   std::array<int64_t, 3> strides = {3, 99, 1};
-  Managed managed = {};
+  Managed managed = {.dl_tensor = {.device = {kDLCPU, 0}}};
   int deletions = 0;
 };
 

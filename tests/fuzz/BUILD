@@ -49,6 +49,7 @@ weft_binary(
     name = "fuzzer",
     linkopts = [
         "-Wl,--wrap=__sanitizer_cov_trace_pc",
+        "-Wl,--wrap=_Znwm",
         # The sanitizer's library reports comparisons of strings to libFuzzer.
         "-Wl,--export-dynamic-symbol=__sanitizer_weak_hook_*",
     ],

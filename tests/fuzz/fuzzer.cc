@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <new>
 #include <string>
 
 #include "weft/tests/fuzz/targets.h"
@@ -35,6 +36,13 @@ __wrap___sanitizer_cov_trace_pc() {
 
 void __sanitizer_cov_trace_cmpf(float /*a*/, float /*b*/) {}
 void __sanitizer_cov_trace_cmpd(double /*a*/, double /*b*/) {}
+
+// The sanitizer's operator new ends the process where a real one would throw.
+void* __real__Znwm(size_t bytes);
+void* __wrap__Znwm(size_t bytes) {
+  if (bytes > 16 << 20 && weft::fuzz::past_the_parser) throw std::bad_alloc();
+  return __real__Znwm(bytes);
+}
 
 size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 

@@ -81,6 +81,7 @@ void UseProgram(const Program& program) {
   } catch (const Error& error) {
     Require(false, StrCat("a printed program parses: ", error.what()));
   }
+  past_the_parser = true;
   PlanAndRun(program);
 }
 
@@ -259,6 +260,7 @@ const std::vector<Target>& Targets() {
 }
 
 bool Check(const Target& target, const std::string& input) {
+  past_the_parser = false;
   try {
     target.read(input);
     return true;

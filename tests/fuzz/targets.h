@@ -27,6 +27,10 @@ struct Target {
 
 const std::vector<Target>& Targets();
 
+// Set while a program is planned and run. Unlike a parser, that may rightly ask
+// for far more memory than its input has bytes.
+inline bool past_the_parser = false;
+
 // Returns whether the input was accepted. Throws unless it was, or was refused
 // by an Error of one line that blames the input.
 bool Check(const Target& target, const std::string& input);
