@@ -219,13 +219,20 @@ TEST_F(ProfileFileTest, RefusesWhatIsNotAProfileOfThisVersion) {
               ThrowsError(kNotFound, "none.json"));
   EXPECT_THAT(Loading(""), ThrowsError(kInvalidArgument, "empty"));
   EXPECT_THAT(Loading("weft 1\n"), ThrowsError(kInvalidArgument, "JSON"));
-  const std::string deep = std::string(50'000, '[') + std::string(50'000, ']');
+  const auto nested = [](size_t depth) {
+    return R"({"weft": )" + std::string(depth - 1, '[') +
+           std::string(depth - 1, ']') + "}";
+  };
   for (const std::string& foreign : std::vector<std::string>{
            R"({"schemaVersion": 1, "traceEvents": [{"ph": "X", "tid": "7",
                "name": "aten::mm", "ts": 1.7e15, "dur": 3}]})",
-           R"([{"ph": "B", "weft": {}}])", "7", R"({"weft": )" + deep + "}"}) {
+           R"([{"ph": "B", "weft": {}}])", "7", nested(100)}) {
     EXPECT_THAT(Loading(foreign),
                 ThrowsError(kInvalidArgument, "weft did not write it"));
+  }
+  for (const size_t depth : {101, 50'000}) {
+    EXPECT_THAT(Loading(nested(depth)),
+                ThrowsError(kInvalidArgument, "deeper than the limit of 100"));
   }
   EXPECT_THAT(Loading(R"({"traceEvents": 1, "weft": {"version": 2}})"),
               ThrowsError(kUnsupported, "version 2"));
