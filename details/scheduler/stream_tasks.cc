@@ -226,6 +226,7 @@ void StreamTasks::QueueTimed(Lane& lane, size_t index) const {
   WaitForOtherStreams(lane, task);
   lane.stream->Record(*lane.timers[index].start);
   progress_.step().run.RunOne(task, Workers::kCaller);
+  time.end = Clock::now();
   lane.stream->Record(*lane.timers[index].end);
 }
 
@@ -358,9 +359,9 @@ void StreamTasks::ReadTimes(std::span<TaskTime> times, int first_lane) {
   }
 }
 
-// Events tell only how long after the anchor they came. A task cannot start
-// before it was queued, or before what it waits for has ended. If it seems to,
-// the anchor was that much later than was thought.
+// Events tell only how long after the anchor they came. None can come before it
+// was queued, nor a task's start before what it waits for has ended. If one
+// seems to, the anchor was that much later than was thought.
 void StreamTasks::PlaceOnClock(Lane& lane, TaskId task,
                                std::span<TaskTime> times) const {
   const auto since_anchor = [&lane](const Event& event) {
@@ -374,9 +375,10 @@ void StreamTasks::PlaceOnClock(Lane& lane, TaskId task,
   }
   const Timer& timer = lane.timers[lane.timers_read++];
   const Clock::duration start = since_anchor(*timer.start);
-  lane.anchored_at = std::max(lane.anchored_at, earliest - start);
-  times[task] = {lane.anchored_at + start,
-                 lane.anchored_at + since_anchor(*timer.end)};
+  const Clock::duration end = since_anchor(*timer.end);
+  lane.anchored_at =
+      std::max({lane.anchored_at, earliest - start, times[task].end - end});
+  times[task] = {lane.anchored_at + start, lane.anchored_at + end};
 }
 
 }  // namespace weft::details

@@ -268,6 +268,20 @@ TEST(StreamTasks, TimesTasksOnTheHostAndOnStreams) {
   EXPECT_EQ(times[2].lane, 2 + 2);
 }
 
+// As when a feeder loses its core just before it records the anchor.
+TEST(StreamTasks, ATaskDoesNotSeemToEndBeforeItWasQueuedWhole) {
+  HangingStream stream;  // Its events are no time apart.
+  Runner runner({{.stream = 0}}, 1, {&stream});
+  std::vector<TaskTime> times(1);
+  std::chrono::steady_clock::time_point queued;
+  const auto run = [&](TaskId, int) {
+    std::this_thread::sleep_for(1ms);
+    queued = std::chrono::steady_clock::now();
+  };
+  runner.Run(run, 60, times);
+  EXPECT_TRUE(times[0].end >= queued);
+}
+
 TEST(StreamTasks, AHungStreamIsNamedAndAborted) {
   // The hang is met in draining the stream, and in waiting to run a host task.
   for (TaskId last_watched : {0, 1}) {
