@@ -11,12 +11,16 @@ weft_library(
         exclude = [
             "fusion.h",
             "image_group.h",
+            "op_form.h",
             "profile*.h",
             "reports.h",
             "shortcuts.h",
         ],
     ),
-    implementation_deps = ["//platform:memory_limit"],
+    implementation_deps = [
+        ":op_form",
+        "//platform:memory_limit",
+    ],
     visibility = [
         "//:__pkg__",
         "//details:__subpackages__",
@@ -30,6 +34,13 @@ weft_library(
         "//platform:device",
         "//platform:thread_pool",
     ],
+)
+
+# Apart, since only the core itself and the text parser need it.
+weft_library(
+    name = "op_form",
+    hdrs = ["op_form.h"],
+    visibility = ["//framework/io:__pkg__"],
 )
 
 # Apart, since only the planner and a few CUDA kernels need it.

@@ -3,39 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/framework/core/op_form.h"
+
 namespace weft {
 namespace {
-
-void CheckArity(const OpDef& def, Arity arity, int64_t count,
-                std::string_view what) {
-  if (count >= arity.min && count <= arity.max) return;
-  std::string range = StrCat(arity.min);
-  if (arity.max == Arity::kAny) {
-    range += " or more";
-  } else if (arity.max > arity.min) {
-    range += StrCat(" to ", arity.max);
-  }
-  Fail(ErrorCode::kInvalidArgument, "the number of ", what, " of ", def.type,
-       " must be ", range, ", not ", count);
-}
-
-void CheckCall(const OpDef& def, const Call& call) {
-  CheckArity(def, def.inputs, std::ssize(call.inputs), "inputs");
-  CheckArity(def, def.outputs, call.num_outputs, "outputs");
-  const bool has_gaps = def.lower && def.inputs.max != Arity::kAny;
-  for (int i = 0; i < std::ssize(call.inputs); ++i) {
-    if (call.inputs[i] == Value::kNone && (i < def.inputs.min || !has_gaps)) {
-      Fail(ErrorCode::kInvalidArgument, "input ", i, " of ", def.type,
-           " cannot be left out");
-    }
-  }
-  for (const auto& [name, value] : call.attributes.entries()) {
-    if (std::ranges::find(def.attributes, name) == def.attributes.end()) {
-      Fail(ErrorCode::kUnsupported, def.type, " has no attribute ",
-           Quoted(name));
-    }
-  }
-}
 
 void CheckOutputCount(const OpDef& def, size_t returned, int asked) {
   if (std::cmp_less(returned, asked)) {
@@ -184,10 +155,8 @@ std::vector<Value> PrimitiveRewriter::EmitOp(
     for (const std::string& name : op.inputs) {
       inputs.push_back(name.empty() ? Value::kNone : read(name));
     }
-    int num_outputs = static_cast<int>(op.outputs.size());
-    while (num_outputs > 1 && op.outputs[num_outputs - 1].empty())
-      --num_outputs;
-    return EmitMany(op.type, std::move(inputs), op.attributes, num_outputs);
+    return EmitMany(op.type, std::move(inputs), op.attributes,
+                    CountOutputs(op));
   } catch (...) {
     RethrowWithContext(ToString(op));
   }

@@ -137,6 +137,7 @@ weft_library(
         "text_format.h",
         "text_parser.h",
     ],
+    implementation_deps = ["//framework/core:op_form"],
     deps = ["//framework/core"],
 )
 

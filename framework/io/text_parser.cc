@@ -19,6 +19,7 @@
 #include <utility>
 #include <vector>
 
+#include "weft/framework/core/op_form.h"
 #include "weft/framework/io/text_format.h"
 #include "weft/framework/io/text_lexer.h"
 #include "weft/framework/io/text_syntax.h"
@@ -166,8 +167,6 @@ class Parser {
       type_offset = Here();
       op.type = TakeName("an op's type").text;
     }
-    if (ops_ && !first_unknown_op_ && !ops_->Find(op.type))
-      first_unknown_op_ = type_offset;
     ParseList("(", ")", [&] { op.inputs.push_back(ParseVariable()); });
     if (Sees("{")) ParseList("{", "}", [&] { ParseAttribute(op.attributes); });
     while (true) {
@@ -180,6 +179,16 @@ class Parser {
       }
     }
     Blame(first.offset, [&] { program_.AddOp(std::move(op)); });
+    if (ops_ != nullptr) CheckOp(program_.ops().back(), type_offset);
+  }
+
+  // Unknown ops are left to the end, so that one message lists them all.
+  void CheckOp(const Op& op, size_t offset) {
+    if (const OpDef* def = ops_->Find(op.type)) {
+      Blame(offset, [&] { CheckForm(*def, op); });
+    } else if (!first_unknown_op_) {
+      first_unknown_op_ = offset;
+    }
   }
 
   // Values.

@@ -10,8 +10,8 @@
 
 namespace weft::io {
 
-// As ParseProgram(). Also throws what OpRegistry::CheckKnows() does, after the
-// position of the first op that is not in `ops`.
+// As ParseProgram(). Also throws, with its position, for an op that is not in
+// `ops`, or whose operands or attributes are not those that it may have.
 Program ParseKnownOps(std::string_view text, const OpRegistry& ops);
 
 }  // namespace weft::io

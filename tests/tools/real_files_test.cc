@@ -89,6 +89,10 @@ TEST_F(RealFilesTest, TextThatOnlyLooksRightIsRefusedWhereItIsWrong) {
   expect({"\xff\xfew\0e\0", 6}, "UTF-16; save it as UTF-8");
   expect("weft 1\na = Rellu()\nb = Foo()",
          "line 2, column 5: unsupported ops: 'Foo', 'Rellu'");
+  expect("weft 1\ninput x: bool[]\ny = Not(x) {axsi = 1}",
+         "line 3, column 5: Not has no attribute 'axsi'");
+  expect("weft 1\ninput x: bool[]\ny = Not(x)\ny = Not(y, x)",
+         "line 4, column 5: the number of inputs of Not must be 1, not 2");
   expect("weft 1\na = Neg(b)\nb = Neg(a)",
          "line 2, column 1: Neg (writing 'a') reads 'b', which nothing has "
          "written");

@@ -274,5 +274,17 @@ TEST_F(TextFormatTest, LoadProgramNamesTheFile) {
                   "d.weft': line 2, column 1: unsupported ops: 'A', 'B'"));
 }
 
+TEST_F(TextFormatTest, AnOpThatDrawsNeedNotBeGivenItsKey) {
+  OpRegistry ops;
+  ops.Add({.type = "Key",
+           .draws = [](const Op&) { return true; },
+           .lower = [](Rewriter&, const Call& call) { return call.inputs; }});
+  EXPECT_NO_THROW(LoadProgram(Write("a.weft", "weft 1\na = Key()"), ops));
+  const std::string path = Write("b.weft", "weft 1\na = Key()\nb = Key(a, a)");
+  EXPECT_THAT([&] { LoadProgram(path, ops); },
+              ThrowsError(ErrorCode::kInvalidArgument,
+                          "line 3, column 5: the number of inputs"));
+}
+
 }  // namespace
 }  // namespace weft
