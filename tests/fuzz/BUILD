@@ -18,7 +18,9 @@ weft_library(
     ],
     implementation_deps = [
         "//:weft",
+        "//framework/io:text_format",
         "//tools/cli:flags",
+        "//tools/cli:step_log",
         "@weft_deps//:gflags",
         "@weft_deps//:onnx",
         "@weft_deps//:zlib",

@@ -1,4 +1,4 @@
-// The files that fuzz targets read, and the one that they write.
+// The files that fuzz targets read, and those that they write.
 
 #ifndef WEFT_TESTS_FUZZ_FILES_H_
 #define WEFT_TESTS_FUZZ_FILES_H_
@@ -27,8 +27,10 @@ inline std::vector<std::filesystem::path> List(const std::string& folder) {
   return paths;
 }
 
-// Returns the path of a file with these bytes, which is alone in its folder.
-inline std::string AsFile(const std::string& bytes) {
+// Returns the path of a file with these bytes, in a folder of the process's
+// own.
+inline std::string AsFile(const std::string& bytes,
+                          const std::string& name = "input") {
   struct Folder {
     Folder() { std::filesystem::create_directories(path); }
     ~Folder() { std::filesystem::remove_all(path); }
@@ -38,7 +40,7 @@ inline std::string AsFile(const std::string& bytes) {
         ("weft-fuzz-" + std::to_string(getpid()));
   };
   static const Folder folder;
-  const std::filesystem::path path = folder.path / "input";
+  const std::filesystem::path path = folder.path / name;
   std::filesystem::remove(path);  // Truncating makes some systems flush.
   std::ofstream(path, std::ios::binary) << bytes;
   return path;

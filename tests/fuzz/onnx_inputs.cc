@@ -3,6 +3,7 @@
 #include <array>
 #include <filesystem>
 #include <limits>
+#include <ranges>
 
 #include "onnx/onnx_pb.h"
 #include "onnx_test_data.h"
@@ -144,6 +145,36 @@ std::vector<std::string> OnnxSeeds() {
     return seed.empty() || seed.size() > kLargestSeed;
   });
   return seeds;
+}
+
+std::string WithExternalData(const std::string& entries) {
+  onnx::ModelProto model;
+  model.set_ir_version(8);
+  model.add_opset_import()->set_version(17);
+  onnx::GraphProto& graph = *model.mutable_graph();
+  graph.set_name("external");
+  onnx::TensorProto& tensor = *graph.add_initializer();
+  tensor.set_name("w");
+  tensor.set_data_type(onnx::TensorProto::FLOAT);
+  tensor.add_dims(4);
+  tensor.set_data_location(onnx::TensorProto::EXTERNAL);
+  for (const auto word : std::views::split(entries, ' ')) {
+    const std::string entry(word.begin(), word.end());
+    const size_t equals = entry.find('=');
+    onnx::StringStringEntryProto& pair = *tensor.add_external_data();
+    pair.set_key(entry.substr(0, equals));
+    pair.set_value(entry.substr(equals + 1));
+  }
+  onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type("Neg");
+  node.add_input("w");
+  node.add_output("y");
+  onnx::ValueInfoProto& output = *graph.add_output();
+  output.set_name("y");
+  onnx::TypeProto::Tensor& type = *output.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(onnx::TensorProto::FLOAT);
+  type.mutable_shape()->add_dim()->set_dim_value(4);
+  return model.SerializeAsString();
 }
 
 std::string WithAnotherField(const std::string& bytes, std::mt19937& random) {

@@ -15,6 +15,10 @@ namespace weft::fuzz {
 // small exports among the fixtures.
 std::vector<std::string> OnnxSeeds();
 
+// A model whose one initializer, a float32[4], is where `entries` says:
+// "location=file offset=8".
+std::string WithExternalData(const std::string& entries);
+
 // Changes, repeats, moves or removes one field, at any depth.
 std::string WithAnotherField(const std::string& bytes, std::mt19937& random);
 

@@ -9,10 +9,12 @@
 #include <stdexcept>
 
 #include "gflags/gflags.h"
+#include "weft/framework/io/text_parser.h"
 #include "weft/tests/fuzz/files.h"
 #include "weft/tests/fuzz/onnx_inputs.h"
 #include "weft/tools/cli/flags.h"
 #include "weft/tools/cli/names.h"
+#include "weft/tools/cli/step_log.h"
 #include "weft/weft.h"
 
 namespace weft::fuzz {
@@ -43,6 +45,7 @@ Inputs DataFiles(std::string_view extension) {
 
 // Attributes and shapes get past a parser, and are checked only by their ops.
 void PlanAndRun(const Program& program) {
+  past_the_parser = true;
   TensorMap feeds;
   for (const Input& input : program.inputs()) {
     TensorType type{input.dtype};
@@ -73,26 +76,37 @@ bool IsSmall(const Program& program) {
   });
 }
 
-void UseProgram(const Program& program) {
-  if (!IsSmall(program)) return;
+void RequireThatItPrints(const Program& program) {
   try {
     Require(ParseProgram(PrintProgram(program)) == program,
             "a printed program reads back the same");
   } catch (const Error& error) {
     Require(false, StrCat("a printed program parses: ", error.what()));
   }
-  past_the_parser = true;
-  PlanAndRun(program);
 }
 
-Program ParseWithPosition(const std::string& text) {
+Program WithPosition(const std::function<Program()>& parse) {
   try {
-    return ParseProgram(text);
+    return parse();
   } catch (const Error& error) {
     Require(std::string_view(error.what()).starts_with("line "),
             StrCat("an error has its position: ", error.what()));
     throw;
   }
+}
+
+void ReadText(const std::string& text) {
+  const Program program = WithPosition([&] { return ParseProgram(text); });
+  if (IsSmall(program)) RequireThatItPrints(program);
+  WithPosition([&] { return io::ParseKnownOps(text, Ops()); });
+  if (IsSmall(program)) PlanAndRun(program);
+}
+
+void ReadOnnx(const std::string& bytes) {
+  const Program program = ImportOnnx(AsFile(bytes), Ops());
+  if (!IsSmall(program)) return;
+  RequireThatItPrints(program);
+  PlanAndRun(program);
 }
 
 Inputs TextSeeds() {
@@ -116,6 +130,19 @@ std::string WithAnotherInteger(const std::string& text, std::mt19937& random) {
   const size_t end =
       std::min(text.find_first_not_of(kDigits, begin), text.size());
   return StrCat(text.substr(0, begin), OddInteger(random), text.substr(end));
+}
+
+void ReadExternalData(const std::string& entries) {
+  const std::string data = "Forty bytes, of which a tensor takes 16.";
+  AsFile(data, "data");
+  const std::string model = WithExternalData(entries);
+  const Program program = ImportOnnx(AsFile(model), Ops());
+  const Tensor& tensor = program.persistents().at(0).initial;
+  const std::string_view read(static_cast<const char*>(tensor.data()),
+                              tensor.type().bytes());
+  Require(data.find(read) != std::string::npos ||
+              model.find(read) != std::string::npos,
+          "external data comes from a file beside the model");
 }
 
 void ReadTensorFile(const std::string& bytes) {
@@ -205,6 +232,29 @@ void ReadSetting(const std::string& text) {
   }
 }
 
+// As --resume does, with a checkpoint of step 2.
+void ContinueLog(const std::string& before) {
+  const std::string path = AsFile(before);
+  try {
+    cli::StepLog(path, 2).Write(3, 0.5, 1);
+  } catch (const Error&) {
+    Require(Slurp(path) == before, "a log that is refused is left alone");
+    throw;
+  }
+  const std::string after = Slurp(path);
+  const std::string kept = after.substr(0, after.rfind(R"({"step": 3,)"));
+  Require(before.starts_with(kept) && (kept.empty() || kept.ends_with('\n')) &&
+              std::ranges::count(kept, '\n') <= 2,
+          "a log keeps whole lines, up to the checkpoint");
+}
+
+Inputs LogSeeds() {
+  const std::string path = AsFile("");
+  cli::StepLog log(path, 0);
+  for (int step = 1; step <= 4; ++step) log.Write(step, 1.0 / step, 2);
+  return {Slurp(path)};
+}
+
 // The command's words, with spaces between them.
 void ReadFlags(const std::string& line) {
   static const Program model = ParseProgram(R"(weft 1
@@ -230,19 +280,20 @@ void ReadFlags(const std::string& line) {
 
 const std::vector<Target>& Targets() {
   static const std::vector<Target> targets = {
-      {"text", TextSeeds,
-       [](const std::string& text) { UseProgram(ParseWithPosition(text)); },
-       WithAnotherInteger},
-      {"onnx", OnnxSeeds,
-       [](const std::string& bytes) {
-         UseProgram(ImportOnnx(AsFile(bytes), Ops()));
+      {"text", TextSeeds, ReadText, WithAnotherInteger},
+      {"onnx", OnnxSeeds, ReadOnnx, WithAnotherField},
+      {"external",
+       [] {
+         return Inputs{"location=data", "location=./data offset=8 length=16",
+                       "offset=24 location=sub/../data checksum=0"};
        },
-       WithAnotherField},
+       ReadExternalData, WithAnotherInteger},
       {"npy", [] { return DataFiles(".npy"); }, ReadTensorFile},
       {"npz", NpzSeeds, ReadTensorFile},
       {"idx", IdxSeeds, ReadTensorFile},
       {"safetensors", [] { return DataFiles(".safetensors"); }, ReadCheckpoint},
       {"profile", ProfileSeeds, ReadProfile, WithAnotherInteger},
+      {"log", LogSeeds, ContinueLog, WithAnotherInteger},
       {"settings",
        [] {
          return Inputs{"cpu:0-3", "cuda:0,0,sim", "topk:0.25", "bfloat16"};

@@ -19,6 +19,29 @@ weft_library(
 )
 
 weft_library(
+    name = "json",
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
+    implementation_deps = [
+        ":console",
+        "//platform:base",
+        "@weft_deps//:json",
+    ],
+)
+
+weft_library(
+    name = "step_log",
+    srcs = ["step_log.cc"],
+    hdrs = ["step_log.h"],
+    implementation_deps = [
+        ":console",
+        ":json",
+        "//platform:base",
+    ],
+    visibility = ["//tests/fuzz:__pkg__"],
+)
+
+weft_library(
     name = "flags",
     srcs = [
         "flags.cc",
@@ -60,14 +83,18 @@ weft_library(
             "console.h",
             "dataset.h",
             "flags.*",
+            "json.*",
             "names.*",
             "processor_check.cc",
+            "step_log.*",
         ],
     ),
     deps = [
         ":console",
         ":dataset",
         ":flags",
+        ":json",
+        ":step_log",
         "//framework:parallel_executor",
         "//framework:verify",
         "//framework/core",
