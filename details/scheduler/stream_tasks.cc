@@ -218,12 +218,12 @@ void StreamTasks::WaitForOtherStreams(const Lane& lane, TaskId task) const {
 void StreamTasks::QueueTimed(Lane& lane, size_t index) const {
   const TaskId task = lane.tasks[index];
   TaskTime& time = progress_.step().times[task];
-  time.start = Clock::now();
   if (index == 0) {
-    lane.anchored_at = time.start;
+    lane.anchored_at = Clock::now();
     lane.stream->Record(*lane.anchor);
   }
   WaitForOtherStreams(lane, task);
+  time.start = Clock::now();
   lane.stream->Record(*lane.timers[index].start);
   progress_.step().run.RunOne(task, Workers::kCaller);
   time.end = Clock::now();

@@ -85,8 +85,50 @@ class SimRunner {
   Runner runner_;
 };
 
+// Takes no work of its own.
+class EventsOnlyStream : public Stream {
+ public:
+  void Wait(const Event&) override {}
+  void Copy(void*, const void*, size_t) override {}
+  void Accumulate(void*, const void*, int64_t, DataType, Reduction) override {}
+  void Launch(std::string_view, std::vector<Access>,
+              std::function<void()>) override {}
+  void ThrowIfFailed() override {}
+};
+
+// Holds its feeder up before each of the first `delays` events, as losing the
+// core would. Work takes it `backlog`, while the feeder goes on.
+class DelayingStream final : public EventsOnlyStream {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  std::unique_ptr<Event> NewEvent(bool) override {
+    return std::make_unique<Point>();
+  }
+  void Record(Event& event) override {
+    if (times.size() < delays) std::this_thread::sleep_for(5ms);
+    times.push_back(Clock::now() + backlog);
+    static_cast<Point&>(event).time = times.back();
+  }
+
+  size_t delays = 0;
+  Clock::duration backlog = {};
+  std::vector<Clock::time_point> times;  // The true ones of its events.
+
+ private:
+  struct Point final : Event {
+    bool Done() override { return Clock::now() >= time; }
+    double MillisecondsSince(const Event& earlier) const override {
+      const auto since = time - static_cast<const Point&>(earlier).time;
+      return std::chrono::duration<double, std::milli>(since).count();
+    }
+
+    Clock::time_point time;
+  };
+};
+
 // Finishes its work at once until Hang(), and then not until it is aborted.
-class HangingStream final : public Stream {
+class HangingStream final : public EventsOnlyStream {
  public:
   void Hang() { hung_ = true; }
   bool hung() const { return hung_; }
@@ -98,12 +140,6 @@ class HangingStream final : public Stream {
   void Record(Event& event) override {
     static_cast<Point&>(event).after_hang = hung_;
   }
-  void Wait(const Event&) override {}
-  void Copy(void*, const void*, size_t) override {}
-  void Accumulate(void*, const void*, int64_t, DataType, Reduction) override {}
-  void Launch(std::string_view, std::vector<Access>,
-              std::function<void()>) override {}
-  void ThrowIfFailed() override {}
   void Abort() noexcept override { hung_ = hung_ && !abortable_; }
 
  private:
@@ -268,18 +304,30 @@ TEST(StreamTasks, TimesTasksOnTheHostAndOnStreams) {
   EXPECT_EQ(times[2].lane, 2 + 2);
 }
 
-// As when a feeder loses its core just before it records the anchor.
-TEST(StreamTasks, ATaskDoesNotSeemToEndBeforeItWasQueuedWhole) {
-  HangingStream stream;  // Its events are no time apart.
+// The stream's events are the anchor, the task's start and the task's end.
+TEST(StreamTasks, ALateAnchorDoesNotMoveAStartBeforeItWasQueued) {
+  DelayingStream stream;
+  stream.delays = 1;
   Runner runner({{.stream = 0}}, 1, {&stream});
   std::vector<TaskTime> times(1);
-  std::chrono::steady_clock::time_point queued;
+  runner.Run([&](TaskId, int) { stream.backlog = 10ms; }, 60, times);
+  EXPECT_TRUE(times[0].start >= stream.times[0]);
+  EXPECT_TRUE(times[0].start <= stream.times[1]);
+}
+
+TEST(StreamTasks, ALateStartDoesNotMoveAnEndBeforeItWasQueued) {
+  DelayingStream stream;
+  stream.delays = 2;
+  Runner runner({{.stream = 0}}, 1, {&stream});
+  std::vector<TaskTime> times(1);
+  DelayingStream::Clock::time_point queued;
   const auto run = [&](TaskId, int) {
     std::this_thread::sleep_for(1ms);
-    queued = std::chrono::steady_clock::now();
+    queued = DelayingStream::Clock::now();
   };
   runner.Run(run, 60, times);
   EXPECT_TRUE(times[0].end >= queued);
+  EXPECT_TRUE(times[0].end <= stream.times[2]);
 }
 
 TEST(StreamTasks, AHungStreamIsNamedAndAborted) {
