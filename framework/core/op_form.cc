@@ -31,6 +31,12 @@ int CountOutputs(const Op& op) {
   return count;
 }
 
+bool LacksKey(const OpDef& def, const Op& op) {
+  auto given = std::ssize(op.inputs);
+  while (given > 0 && op.inputs[given - 1].empty()) --given;
+  return def.draws && given < def.inputs.max && def.draws(op);
+}
+
 void CheckCall(const OpDef& def, const Call& call) {
   CheckArity(def, def.inputs, std::ssize(call.inputs), "inputs");
   CheckArity(def, def.outputs, call.num_outputs, "outputs");
@@ -56,7 +62,7 @@ void CheckForm(const OpDef& def, const Op& op) {
   for (const std::string& name : op.inputs) {
     inputs.push_back(name.empty() ? Value::kNone : kGiven);
   }
-  if (def.draws && std::ssize(inputs) < def.inputs.max && def.draws(op)) {
+  if (LacksKey(def, op)) {
     inputs.resize(def.inputs.max, Value::kNone);
     inputs.back() = kGiven;  // The key that it will be given.
   }

@@ -13,6 +13,9 @@ struct OpDef;
 // Without those that are left out at the end.
 int CountOutputs(const Op& op);
 
+// Whether it draws random numbers, and has yet to be given its last input.
+bool LacksKey(const OpDef& def, const Op& op);
+
 // Both throw kInvalidArgument, or kUnsupported for an unknown attribute.
 void CheckCall(const OpDef& def, const Call& call);
 void CheckForm(const OpDef& def, const Op& op);

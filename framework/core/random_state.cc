@@ -5,13 +5,14 @@
 #include <utility>
 #include <vector>
 
+#include "weft/framework/core/op_form.h"
+
 namespace weft {
 namespace {
 
 bool NeedsKey(const Op& op, const OpRegistry& ops) {
   const OpDef* def = ops.Find(op.type);
-  return def != nullptr && def->draws &&
-         std::ssize(op.inputs) < def->inputs.max && def->draws(op);
+  return def != nullptr && LacksKey(*def, op);
 }
 
 // Adds to a copy of a program, under names that the original does not have.

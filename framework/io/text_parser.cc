@@ -82,9 +82,7 @@ class Parser {
       if (Sees(Kind::kTextEnd)) break;
       ParseStatement();
     }
-    if (first_unknown_op_) {
-      Blame(*first_unknown_op_, [this] { ops_->CheckKnows(program_); });
-    }
+    if (ops_ != nullptr) CheckOps();
     return std::move(program_);
   }
 
@@ -179,15 +177,19 @@ class Parser {
       }
     }
     Blame(first.offset, [&] { program_.AddOp(std::move(op)); });
-    if (ops_ != nullptr) CheckOp(program_.ops().back(), type_offset);
+    op_offsets_.push_back(type_offset);
   }
 
-  // Unknown ops are left to the end, so that one message lists them all.
-  void CheckOp(const Op& op, size_t offset) {
-    if (const OpDef* def = ops_->Find(op.type)) {
-      Blame(offset, [&] { CheckForm(*def, op); });
-    } else if (!first_unknown_op_) {
-      first_unknown_op_ = offset;
+  // Unknown ops come first, and one message lists them all.
+  void CheckOps() const {
+    const std::vector<Op>& ops = program_.ops();
+    for (size_t i = 0; i < ops.size(); ++i) {
+      if (ops_->Find(ops[i].type) != nullptr) continue;
+      Blame(op_offsets_[i], [this] { ops_->CheckKnows(program_); });
+    }
+    for (size_t i = 0; i < ops.size(); ++i) {
+      Blame(op_offsets_[i],
+            [&] { CheckForm(*ops_->Find(ops[i].type), ops[i]); });
     }
   }
 
@@ -395,7 +397,7 @@ class Parser {
 
   io::Lexer lexer_;
   const OpRegistry* ops_;
-  std::optional<size_t> first_unknown_op_;  // Its offset.
+  std::vector<size_t> op_offsets_;  // Of each op's type.
   Program program_;
 };
 

@@ -87,8 +87,8 @@ TEST_F(RealFilesTest, TextThatOnlyLooksRightIsRefusedWhereItIsWrong) {
   expect("weft 1\ninput caf\xe9: bool[]",
          "line 2, column 10: this is not UTF-8");
   expect({"\xff\xfew\0e\0", 6}, "UTF-16; save it as UTF-8");
-  expect("weft 1\na = Rellu()\nb = Foo()",
-         "line 2, column 5: unsupported ops: 'Foo', 'Rellu'");
+  expect("weft 1\nc = Not()\na = Rellu()\nb = Foo()",
+         "line 3, column 5: unsupported ops: 'Foo', 'Rellu'");
   expect("weft 1\ninput x: bool[]\ny = Not(x) {axsi = 1}",
          "line 3, column 5: Not has no attribute 'axsi'");
   expect("weft 1\ninput x: bool[]\ny = Not(x)\ny = Not(y, x)",

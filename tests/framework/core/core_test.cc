@@ -115,7 +115,7 @@ TEST(RandomStateTest, KeysHoldTheSeedTheStepAndTheOp) {
   const OpRegistry ops = OpsWithKey();
   Program program;
   program.AddOp({"Key", {}, {"a"}});
-  program.AddOp({"Key", {}, {"b"}});
+  program.AddOp({"Key", {""}, {"b"}});
   const Program seeded = WithRandomState(program, ops, 7);
   EXPECT_EQ(WithRandomState(seeded, ops, 8), seeded);
 
