@@ -32,7 +32,6 @@ inline std::vector<std::filesystem::path> List(const std::string& folder) {
 inline std::string AsFile(const std::string& bytes,
                           const std::string& name = "input") {
   struct Folder {
-    Folder() { std::filesystem::create_directories(path); }
     ~Folder() { std::filesystem::remove_all(path); }
 
     const std::filesystem::path path =
@@ -41,6 +40,7 @@ inline std::string AsFile(const std::string& bytes,
   };
   static const Folder folder;
   const std::filesystem::path path = folder.path / name;
+  std::filesystem::create_directories(path.parent_path());
   std::filesystem::remove(path);  // Truncating makes some systems flush.
   std::ofstream(path, std::ios::binary) << bytes;
   return path;

@@ -43,7 +43,8 @@ Inputs DataFiles(std::string_view extension) {
   return files;
 }
 
-// Attributes and shapes get past a parser, and are checked only by their ops.
+// Attributes' values and shapes get past a parser, and are checked only by
+// their ops.
 void PlanAndRun(const Program& program) {
   past_the_parser = true;
   TensorMap feeds;
@@ -132,17 +133,27 @@ std::string WithAnotherInteger(const std::string& text, std::mt19937& random) {
   return StrCat(text.substr(0, begin), OddInteger(random), text.substr(end));
 }
 
+// A changed dot or slash can lead from the model's data to the decoy.
 void ReadExternalData(const std::string& entries) {
   const std::string data = "Forty bytes, of which a tensor takes 16.";
-  AsFile(data, "data");
+  AsFile(data, "model/data");
+  AsFile("", "model/sub/empty");
+  AsFile(std::string(data.size(), '!'), "data");
   const std::string model = WithExternalData(entries);
-  const Program program = ImportOnnx(AsFile(model), Ops());
+  const Program program = ImportOnnx(AsFile(model, "model/input"), Ops());
   const Tensor& tensor = program.persistents().at(0).initial;
   const std::string_view read(static_cast<const char*>(tensor.data()),
                               tensor.type().bytes());
-  Require(data.find(read) != std::string::npos ||
-              model.find(read) != std::string::npos,
-          "external data comes from a file beside the model");
+
+  const std::string words = ' ' + entries;
+  const size_t key = words.rfind(" offset=");
+  const size_t offset =
+      key == std::string::npos ? 0 : std::stoul(words.substr(key + 8));
+  const auto has_it = [&](const std::string& file) {
+    return offset < file.size() && file.substr(offset, read.size()) == read;
+  };
+  Require(has_it(data) || has_it(model),
+          "external data comes from its offset in a file beside the model");
 }
 
 void ReadTensorFile(const std::string& bytes) {
@@ -242,10 +253,17 @@ void ContinueLog(const std::string& before) {
     throw;
   }
   const std::string after = Slurp(path);
-  const std::string kept = after.substr(0, after.rfind(R"({"step": 3,)"));
+  const size_t added = after.rfind(R"({"step": 3,)");
+  Require(added != std::string::npos, "the next step is logged");
+  const std::string kept = after.substr(0, added);
   Require(before.starts_with(kept) && (kept.empty() || kept.ends_with('\n')) &&
               std::ranges::count(kept, '\n') <= 2,
           "a log keeps whole lines, up to the checkpoint");
+  const std::string lost = before.substr(added);
+  Require(lost.find('\n') == std::string::npos ||
+              !(lost.starts_with(R"({"step": 1,)") ||
+                lost.starts_with(R"({"step": 2,)")),
+          "a log loses no line from before the checkpoint");
 }
 
 Inputs LogSeeds() {
